@@ -1,0 +1,1 @@
+"""The built-in policies, one file each, on the same contracts as a user's."""

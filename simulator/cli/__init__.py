@@ -1,0 +1,1 @@
+"""The `archsim` command. The only package that may import every other."""

@@ -1,0 +1,75 @@
+"""The `archsim` command: finds the subcommand and turns bad input into a message."""
+
+import gc
+import importlib
+import logging
+import os
+import sys
+
+import typer
+
+from simulator.errors import InputError
+
+# Each module has a `command`: a function, or a Typer for a group. Only the one that is run is
+# imported, which keeps start-up short.
+COMMANDS = {
+    "run": "run",
+    "sweep": "sweep",
+    "report": "report",
+    "trace": "trace",
+    "dram": "dram",
+    "mesh": "mesh",
+    "select": "select",
+    "sample": "sample",
+    "dvs": "dvs",
+    "list": "listing",
+    "machine": "machine",
+}
+
+
+def _describe() -> None:
+    """A trace-driven multicore architectural simulator."""
+
+
+def build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        callback=_describe,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        command = importlib.import_module(f"simulator.cli.{COMMANDS[name]}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status."""
+    try:
+        build_app(arguments)(arguments, prog_name="archsim")
+    except SystemExit as finished:
+        return int(finished.code or 0)
+    except InputError as error:
+        print(f"archsim: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"archsim: {place}{error.strerror or error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+def main() -> None:
+    logging.basicConfig(format="archsim: %(message)s")
+    logging.getLogger("archsim").setLevel(logging.INFO)
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
+    status = run(sys.argv[1:])
+    if status == 130:
+        os._exit(status)  # after Ctrl-C, a reader may be blocked on a pipe for ever
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,50 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from simulator.errors import InputError
+from simulator.machine.units import parse_count
+
+
+def _count(text: str) -> int:
+    try:
+        return parse_count(text)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+MachineName = Annotated[
+    str, Option("--machine", metavar="PRESET|FILE.toml", help="The machine to simulate.")
+]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+]
+Functional = Annotated[bool, Option("--functional", help="Counts only, with no time.")]
+FastForward = Annotated[
+    int, Option(parser=_count, metavar="N", help="Instructions per thread to pass over first.")
+]
+Warmup = Annotated[
+    int, Option(parser=_count, metavar="N", help="Then so many to simulate but not count.")
+]
+Limit = Annotated[int | None, Option(parser=_count, metavar="N", help="Then so many to measure.")]
+IgnoreSizes = Annotated[bool, Option("--ignore-sizes", help="Never split an access across lines.")]
+Format = Annotated[
+    str | None, Option("--format", metavar="NAME", help="The trace format, if not recognised.")
+]
+Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seeds every random choice.")]
+Out = Annotated[Path | None, Option(metavar="PATH", help="Save the result here.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def parse_changes(pairs: list[str] | None) -> dict[str, str]:
+    """`KEY=VALUE` options as a mapping for `Machine.set`."""
+    changes = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"expected KEY=VALUE, not {pair!r}")
+        changes[key.strip()] = value.strip()
+    return changes

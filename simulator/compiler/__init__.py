@@ -1,0 +1,32 @@
+"""Every use of numba's internals: structs, compiled functions, hooks and the disk cache."""
+
+from simulator.compiler.digest import code_digest
+from simulator.compiler.functions import compiled, inlined, outlined
+from simulator.compiler.intrinsics import (
+    likely,
+    matches,
+    popcount,
+    shift_right,
+    trailing_zeros,
+    unlikely,
+)
+from simulator.compiler.library import cached
+from simulator.compiler.structs import Rows, Struct, Table, Vector
+
+__all__ = [
+    "Rows",
+    "Struct",
+    "Table",
+    "Vector",
+    "cached",
+    "code_digest",
+    "compiled",
+    "inlined",
+    "likely",
+    "matches",
+    "outlined",
+    "popcount",
+    "shift_right",
+    "trailing_zeros",
+    "unlikely",
+]

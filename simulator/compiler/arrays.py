@@ -1,0 +1,86 @@
+"""Cheap indexing for the arrays that structs hold.
+
+numba tests every signed index for being negative. These arrays do so only under bounds checks,
+where the test is free, so code without bounds checks must not count from the end.
+"""
+
+import operator
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.core.datamodel.models import ArrayModel
+from numba.core.imputils import lower_builtin
+from numba.extending import register_model
+
+
+class FieldArray(types.Array):
+    def __init__(self, dtype: types.Type, dimensions: int) -> None:
+        super().__init__(dtype, dimensions, "C", name=f"field({dtype}, {dimensions}d)")
+
+    @property
+    def key(self) -> Any:
+        return self.name
+
+    @property
+    def mangling_args(self) -> Any:
+        return "Field", (self.dtype, self.ndim)
+
+
+register_model(FieldArray)(ArrayModel)
+
+
+def checked_index(context: Any, builder: Any, index: Any, length: Any) -> Any:
+    if not context.enable_boundscheck:
+        return index
+    result = cgutils.alloca_once_value(builder, index)
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
+        from_end = builder.add(index, length)
+        with builder.if_then(builder.icmp_unsigned(">=", from_end, length)):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+        builder.store(from_end, result)
+    return builder.load(result)
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """A pointer to the indexed element, or None where the index selects more than one."""
+    array_type, index_type = signature.args[:2]
+    several = isinstance(index_type, types.BaseTuple)
+    index_types = list(index_type) if several else [index_type]
+    whole_numbers = all(isinstance(each, types.Integer) for each in index_types)
+    if len(index_types) != array_type.ndim or not whole_numbers:
+        return None
+    indices = cgutils.unpack_tuple(builder, arguments[1]) if several else [arguments[1]]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    offset = cgutils.intp_t(0)
+    lengths = cgutils.unpack_tuple(builder, array.shape)
+    for index, given, length in zip(indices, index_types, lengths, strict=True):
+        signed = context.cast(builder, index, given, types.intp)
+        offset = builder.mul(offset, length)
+        offset = builder.add(offset, checked_index(context, builder, signed, length))
+    return builder.gep(array.data, [offset], True)
+
+
+def _as_plain_array(operation: Any, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    plain = signature.replace(args=(signature.args[0].copy(), *signature.args[1:]))
+    return context.get_function(operation, plain)(builder, values)
+
+
+@lower_builtin(operator.getitem, FieldArray, types.Integer)
+@lower_builtin(operator.getitem, FieldArray, types.BaseTuple)
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer = _element(context, builder, signature, arguments)
+    if pointer is None:
+        return _as_plain_array(operator.getitem, context, builder, signature, arguments)
+    return context.unpack_value(builder, signature.args[0].dtype, pointer)
+
+
+@lower_builtin(operator.setitem, FieldArray, types.Any, types.Any)
+def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer = _element(context, builder, signature, arguments)
+    if pointer is None:
+        return _as_plain_array(operator.setitem, context, builder, signature, arguments)
+    dtype = signature.args[0].dtype
+    value = context.cast(builder, arguments[2], signature.args[2], dtype)
+    context.pack_value(builder, dtype, value, pointer)
+    return context.get_dummy_value()

@@ -1,0 +1,75 @@
+"""Machine operations that numba does not expose. They work in compiled code only."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 8
+
+
+def _on_integers(emit: Callable[..., Any], count: int) -> Any:
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return emit(builder, *arguments)
+
+    return types.int64(*[types.int64] * count), lower
+
+
+@intrinsic
+def shift_right(_context: Any, value: Any, bits: Any) -> Any:
+    """A logical shift, for addresses held in int64: zeros come in from the top."""
+    return _on_integers(lambda builder, value, bits: builder.lshr(value, bits), 2)
+
+
+@intrinsic
+def trailing_zeros(_context: Any, value: Any) -> Any:
+    """The position of the lowest set bit, or 64 for zero."""
+    return _on_integers(lambda builder, value: builder.cttz(value, cgutils.false_bit), 1)
+
+
+@intrinsic
+def popcount(_context: Any, value: Any) -> Any:
+    """The number of set bits."""
+    return _on_integers(lambda builder, value: builder.ctpop(value), 1)
+
+
+@intrinsic
+def matches(_context: Any, array: Any, start: Any, value: Any) -> Any:
+    """A mask with bit i set where `array[start + i] == value`, for the next `LANES` elements."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        vector = ir.VectorType(data.type.pointee, LANES)
+        first = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+        lane = ir.IntType(32)
+        wanted = builder.insert_element(vector(ir.Undefined), arguments[2], lane(0))
+        wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(lane, LANES)(None))
+        equal = builder.icmp_unsigned("==", builder.load(first, align=1), wanted)
+        return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), cgutils.intp_t)
+
+    return types.int64(array, types.int64, array.dtype), lower
+
+
+def _expect(outcome: bool) -> Any:
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        bit = ir.IntType(1)
+        prototype = ir.FunctionType(bit, [bit, bit])
+        expect = cgutils.get_or_insert_function(builder.module, prototype, "llvm.expect.i1")
+        return builder.call(expect, [arguments[0], bit(outcome)])
+
+    return types.boolean(types.boolean), lower
+
+
+@intrinsic
+def likely(_context: Any, condition: Any) -> Any:
+    """The condition, with a hint to lay the code out for it being true."""
+    return _expect(True)
+
+
+@intrinsic
+def unlikely(_context: Any, condition: Any) -> Any:
+    """The condition, with a hint to lay the code out for it being false."""
+    return _expect(False)

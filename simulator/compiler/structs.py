@@ -1,0 +1,196 @@
+"""Annotated classes that compiled code receives as one pointer.
+
+A field is an `int`, `bool` or `float`, a `Vector` or `Table`, another struct, a
+`tuple[SomeStruct, ...]` or `Rows[SomeStruct]`. Compiled code may assign the scalars that are not
+`Final`. Python may assign anything between calls.
+"""
+
+import functools
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Final, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+Vector = Annotated[NDArray[Scalar], 1]
+Table = Annotated[NDArray[Scalar], 2]
+
+SCALARS = (int, bool, float)
+
+
+class Field(NamedTuple):
+    """Where one attribute lives in a struct's 64-bit words, and what it holds."""
+
+    form: str  # scalar, array, struct, tuple or rows
+    element: Any  # the scalar type, dtype or struct class
+    dimensions: int
+    offset: int
+    constant: bool
+
+    @property
+    def words(self) -> int:
+        return {"array": 5 + 2 * self.dimensions, "tuple": 2, "rows": 2}.get(self.form, 1)
+
+
+def _describe(hint: Any, offset: int) -> Field:
+    constant = typing.get_origin(hint) is Final
+    if constant:
+        (hint,) = typing.get_args(hint)
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if hint in SCALARS:
+        return Field("scalar", hint, 0, offset, constant)
+    if origin is Annotated:
+        array, dimensions = arguments
+        dtype = typing.get_args(array)[-1]
+        (dtype,) = typing.get_args(dtype) or (dtype,)
+        return Field("array", np.dtype(dtype), dimensions, offset, True)
+    if origin in (tuple, Rows):
+        return Field("tuple" if origin is tuple else "rows", arguments[0], 0, offset, True)
+    if isinstance(hint, type) and issubclass(hint, Struct):
+        return Field("struct", hint, 0, offset, True)
+    raise TypeError(f"a struct cannot hold {hint}")
+
+
+def _layout(cls: type) -> dict[str, Field]:
+    """The fields of a struct class, in memory order."""
+    fields, offset = {}, 0
+    for name, hint in typing.get_type_hints(cls, include_extras=True).items():
+        if not name.startswith("_") and typing.get_origin(hint) is not ClassVar:
+            fields[name] = _describe(hint, offset)
+            offset += fields[name].words
+    return fields
+
+
+layout: Callable[[type], dict[str, Field]] = functools.cache(_layout)
+
+
+def size_in_words(cls: type) -> int:
+    return sum(field.words for field in layout(cls).values())
+
+
+class _ScalarSlot:
+    """Reads a scalar field from the memory that compiled code writes."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, struct: "Struct | None", cls: type) -> Any:
+        if struct is None:
+            return self
+        field = layout(cls)[self.name]
+        words = struct._words.view(np.float64) if field.element is float else struct._words
+        return field.element(words[field.offset])
+
+
+@typing.dataclass_transform(kw_only_default=True, eq_default=False)
+class Struct:
+    """Base of every record that is shared with compiled code. Copies and pickles are deep."""
+
+    _defaults: ClassVar[dict[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls._defaults = dict(cls._defaults)
+        for name, hint in cls.__annotations__.items():
+            if set(typing.get_args(hint) or [hint]) <= set(SCALARS):
+                if name in vars(cls):
+                    cls._defaults[name] = vars(cls)[name]
+                setattr(cls, name, _ScalarSlot(name))
+
+    if not typing.TYPE_CHECKING:
+
+        def __new__(cls, **_values: Any) -> Self:
+            # The address exists before any field is set, so structs may point at each other.
+            return cls._over(np.zeros(size_in_words(cls), np.int64))
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            self._store(name, value)
+
+    def __init__(self, **values: Any) -> None:
+        values = self._defaults | values
+        if missing := layout(type(self)).keys() - values.keys():
+            raise TypeError(f"{type(self).__name__} needs {', '.join(sorted(missing))}")
+        self.__setstate__(values)
+
+    @classmethod
+    def _over(cls, words: NDArray[np.int64]) -> Self:
+        struct = object.__new__(cls)
+        vars(struct).update(_words=words, _address=words.ctypes.data)
+        return struct
+
+    @property
+    def _words(self) -> NDArray[np.int64]:
+        words: NDArray[np.int64] = vars(self)["_words"]
+        return words
+
+    @property
+    def _numba_type_(self) -> Any:
+        from simulator.compiler.lowering import struct_type
+
+        return struct_type(type(self))
+
+    def _store(self, name: str, value: Any) -> None:
+        field = layout(type(self)).get(name)
+        if field is None:
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}")
+        if field.form == "scalar":
+            memory = self._words.view(np.float64) if field.element is float else self._words
+            memory[field.offset] = field.element(value)
+            return
+        self._words[field.offset : field.offset + field.words] = self._encode(name, field, value)
+        vars(self)[name] = value
+
+    def _encode(self, name: str, field: Field, value: Any) -> list[int]:
+        if field.form == "struct":
+            # An unused part of the machine is a null pointer, guarded by a flag beside it.
+            return [0 if value is None else address_of(value)]
+        if field.form == "rows":
+            return [value.words.ctypes.data, len(value)]
+        if field.form == "tuple":
+            pointers = np.array([address_of(item) for item in value], np.int64)
+            vars(self)[f"_{name}_pointers"] = pointers
+            return [pointers.ctypes.data, len(value)]
+        fits = value.dtype == field.element and value.ndim == field.dimensions
+        if not fits or not value.flags.c_contiguous:
+            wanted = f"a contiguous {field.dimensions}-D array of {field.element}"
+            raise TypeError(f"{type(self).__name__}.{name} needs {wanted}")
+        # numba's array header, with no owner: nothing counts references to it.
+        return [0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in layout(type(self))}
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            self._store(name, value)
+
+
+Row = TypeVar("Row", bound=Struct)
+
+
+class Rows(Generic[Row]):
+    """A packed array of structs whose fields are all scalars. Each starts at its defaults."""
+
+    def __init__(self, row: type[Row], count: int) -> None:
+        self.row = row
+        self.words = np.zeros((count, size_in_words(row)), np.int64)
+        for name, default in row._defaults.items():
+            if default:
+                self.column(name)[:] = default
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.row._over(self.words[index])
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One field of every row, as a writable view."""
+        field = layout(self.row)[name]
+        return self.words.view(np.float64 if field.element is float else np.int64)[:, field.offset]
+
+
+def address_of(struct: Struct) -> int:
+    """Where compiled code finds a struct."""
+    return int(vars(struct)["_address"])

@@ -1,0 +1,1 @@
+"""The compiled inner loop: events, cores, caches, coherence, mesh, DRAM and clocks."""

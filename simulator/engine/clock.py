@@ -1,0 +1,30 @@
+"""Time is an integer count of femtoseconds. A component counts its own clock's cycles."""
+
+from simulator.compiler import Struct, inlined
+from simulator.machine.units import FEMTOSECONDS
+
+NEVER = 2**63 - 1
+
+
+class Clock(Struct):
+    """Cycle `first_cycle` begins at time `first_edge`, and each later one a period on."""
+
+    period: int
+    first_edge: int = 0
+    first_cycle: int = 0
+
+    @classmethod
+    def at(cls, hertz: float) -> "Clock":
+        return cls(period=round(FEMTOSECONDS / hertz))
+
+
+@inlined
+def time_of(clock: Clock, cycle: int) -> int:
+    """When a cycle begins."""
+    return clock.first_edge + (cycle - clock.first_cycle) * clock.period
+
+
+@inlined
+def cycle_at(clock: Clock, time: int) -> int:
+    """The first cycle that begins at or after a time."""
+    return clock.first_cycle - (clock.first_edge - time) // clock.period

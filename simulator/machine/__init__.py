@@ -1,0 +1,1 @@
+"""The description of a machine: settings, units and presets."""

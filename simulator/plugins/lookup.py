@@ -1,0 +1,82 @@
+"""Finding a plug-in by registered name, by `file.py:Class`, or by `module:Class`."""
+
+import functools
+import hashlib
+import importlib
+import importlib.metadata
+import importlib.util
+import pkgutil
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+from simulator.errors import InputError, PolicyError, unknown_name
+
+
+@functools.cache
+def _entry_points() -> importlib.metadata.EntryPoints:
+    return importlib.metadata.entry_points()
+
+
+@functools.cache
+def registered(role: str) -> dict[str, str]:
+    """Each name for a role, with its `module:attribute`.
+
+    An installed package registers a name in the entry-point group `archsim.<role>`. Built-ins
+    are the modules of one package: `next_line.py` is `next-line`, and defines `NextLine`.
+    """
+    names = {}
+    for package in _entry_points().select(group="archsim.packages", name=role):
+        spec = importlib.util.find_spec(package.value)
+        for module in pkgutil.iter_modules(spec.submodule_search_locations if spec else []):
+            if not module.name.startswith("_"):
+                names[module.name.replace("_", "-")] = f"{package.value}.{module.name}:"
+    for entry in _entry_points().select(group=f"archsim.{role}"):
+        names[entry.name] = entry.value
+    return dict(sorted(names.items()))
+
+
+def look_up(role: str, name: str) -> Any:
+    """The class that a name stands for. Naming a file runs it, afresh each time."""
+    target = name if ":" in name else registered(role).get(name.strip().lower().replace("_", "-"))
+    if target is None:
+        if name.endswith(".py"):
+            raise InputError(f"name the class too, as in {name}:ClassName")
+        raise unknown_name(role, name, registered(role))
+    place, _, attribute = target.rpartition(":")
+    module = _run_file(Path(place)) if place.endswith(".py") else _import(place)
+    classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
+    if not attribute:
+        wanted = place.rpartition(".")[2].replace("_", "")
+        attribute = next((key for key in classes if key.lower() == wanted), wanted)
+    if attribute not in classes:
+        raise unknown_name(f"class in {place}:", attribute, classes)
+    return classes[attribute]
+
+
+def _import(name: str) -> types.ModuleType:
+    try:
+        return importlib.import_module(name)
+    except (ModuleNotFoundError, ValueError) as error:
+        raise InputError(f"cannot import {name!r}: {error}") from None
+
+
+def _run_file(path: Path) -> types.ModuleType:
+    """Compiled from the source, as a `.pyc` misses an edit made within the same second."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    module = types.ModuleType(f"archsim_user_{hashlib.sha256(source).hexdigest()[:16]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # pydantic and numba look a class's module up
+    folder = str(path.resolve().parent)
+    sys.path.append(folder)  # for helpers kept beside it
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        raise PolicyError(f"{path}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)
+    return module

@@ -1,0 +1,152 @@
+"""The contract for sources: traces and workloads hand the engine blocks of records."""
+
+import abc
+import dataclasses
+import enum
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Kind(enum.IntEnum):
+    """What a record is. Stored traces hold these numbers, so they never change."""
+
+    LOAD = 0
+    STORE = 1
+    FETCH = 2  # an instruction: address is its PC, size its length
+    BRANCH_TAKEN = 3  # a FETCH that is a conditional branch
+    BRANCH_NOT_TAKEN = 4
+    SKIPPABLE_LOAD = 5
+    COMPUTE = 6  # instructions that are not fetched: address is how many, size their Operation
+    WRITEBACK = 7  # a dirty eviction in a filtered trace: a memory write, not a program's store
+    COPY_BACK = 8  # clean the line at address in every cache, or all lines if size is 0
+    INVALIDATE = 9  # drop it, or all of them, without writing back
+    TIME = 10  # what follows starts no earlier than tick `address`
+    BARRIER = 11  # address names the barrier, size is how many threads meet there
+    LOCK = 12  # address names the lock, size is this acquisition's turn modulo 2**16
+    UNLOCK = 13
+
+
+class Operation(enum.IntEnum):
+    """The class of the instructions in a COMPUTE record."""
+
+    INTEGER = 0
+    MULTIPLY = 1
+    DIVIDE = 2
+    FLOAT = 3
+    FLOAT_DIVIDE = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Traits:
+    """What a source knows. A figure that needs something else is left out of the result."""
+
+    # Instructions are FETCH records, and each owns the accesses after it. Otherwise every load
+    # and store is a step of its own, at the PC in the `pc` column if there is one.
+    fetches: bool = False
+    instructions: bool = False  # its steps are all of the program's instructions
+    pcs: bool = False
+    sizes: bool = False  # if not, the size column holds 1
+    branches: bool = False
+    dependences: bool = False
+    times: bool = False
+    ticks_per_second: int = 0  # of TIME records; 0 means cycles of the machine's memory
+    filtered: bool = False  # already the misses of a cache, so it goes straight to memory
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Consecutive records of one thread, as contiguous columns of equal length.
+
+    A block may end anywhere, even inside an instruction. Its arrays must stay unchanged while
+    anything refers to them: the simulator reads a few blocks ahead.
+    """
+
+    kind: NDArray[np.uint8]
+    address: NDArray[np.uint64]
+    size: NDArray[np.uint16]
+    pc: NDArray[np.uint64] | None = None
+    # How many loads back is the one whose value this load, store or branch needs; 0 for none.
+    dependence: NDArray[np.uint8] | None = None
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Block":
+        columns: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        return Block(**columns)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        """The columns that are present, by name."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def steps(self, traits: Traits) -> NDArray[np.int64]:
+        """How many steps each record starts."""
+        starts = np.zeros(256, np.int64)
+        starts[[Kind.FETCH, Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN]] = 1
+        starts[[Kind.LOAD, Kind.STORE, Kind.SKIPPABLE_LOAD]] = not traits.fetches
+        return np.where(self.kind == Kind.COMPUTE, self.address.view(np.int64), starts[self.kind])
+
+
+@dataclasses.dataclass(frozen=True)
+class Turns:
+    """Part of the order in which threads ran: `thread[i]` takes its next `steps[i]` steps."""
+
+    thread: NDArray[np.int64]
+    steps: NDArray[np.int64]
+
+
+class Source(abc.ABC):
+    """One program: threads that share an address space.
+
+    Positions count steps: instructions, or accesses where the source has no instructions. Every
+    call of `blocks` starts afresh, so one source serves many runs. Sources can be pickled.
+    """
+
+    name: str
+    traits: Traits
+    threads: int = 1
+
+    @abc.abstractmethod
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        """A thread's records from step `start` on. One that cannot seek uses `skip_steps`.
+
+        The iterator may be advanced on another Python thread, beside the engine.
+        """
+
+    def order(self) -> Iterator[Turns] | None:
+        """How the threads were interleaved, from step 0, if that was recorded."""
+        return None
+
+    def files(self) -> list[Path]:
+        """The files that it reads, which no output may replace."""
+        return []
+
+    def progress(self) -> float | None:
+        """Roughly the share that the latest pass has read, if known."""
+        return None
+
+    def outcomes(self) -> Mapping[str, Any]:
+        """The workload's own results of the latest run, as JSON values."""
+        return {}
+
+
+def skip_steps(blocks: Iterable[Block], traits: Traits, count: int) -> Iterator[Block]:
+    """Drop the first `count` steps, with the records that belong to them."""
+    remaining = iter(blocks)
+    for block in remaining if count else ():
+        ends = np.cumsum(block.steps(traits))
+        first = int(np.searchsorted(ends, count, side="right"))
+        if first == len(block):
+            count -= int(ends[-1]) if len(block) else 0
+            continue
+        rest = block[first:]
+        if rest.kind[0] == Kind.COMPUTE:
+            rest = dataclasses.replace(rest, address=rest.address.copy())
+            rest.address[0] = ends[first] - count
+        yield rest
+        break
+    yield from remaining

@@ -1,0 +1,27 @@
+"""Plain-text tables."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def format_value(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool) or not isinstance(value, (int, float)):
+        return str(value)
+    if isinstance(value, int) or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Aligned columns, with numbers to the right."""
+    body = [list(row) for row in rows]
+    cells = [list(header), *([format_value(value) for value in row] for row in body)]
+    columns = []
+    for index, column in enumerate(zip(*cells, strict=True)):
+        numeric = any(isinstance(row[index], (int, float)) for row in body)
+        width = max(map(len, column))
+        columns.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in column])
+    lines = zip(*columns, strict=True)
+    return "\n".join("  ".join(line).rstrip() for line in lines if any(map(str.strip, line)))

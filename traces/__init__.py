@@ -1,0 +1,1 @@
+"""Recorded traces: readers, the HDF5 store and recording."""

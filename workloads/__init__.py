@@ -1,0 +1,1 @@
+"""Programs that run live on the simulated machine."""
