@@ -1,0 +1,66 @@
+"""What every row of the speed table needs: long traces, timers and a report line."""
+
+import dataclasses
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    """One comparison. Rates are in `unit` per second, and a missing peer is None."""
+
+    work: str
+    unit: str
+    ours: float
+    peer_name: str
+    peer: float | None
+    goal: float | None  # the least ratio of ours to the peer's
+    threads: int = 1
+    peak_bytes: int | None = None
+    agrees: bool | None = None  # whether the answers were equal, where both give one
+
+
+class Process(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    output: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Bench:
+    traces: list[Path]  # long, uncompressed lackey traces of real programs
+    scratch: Path  # for derived files, which later rows may reuse
+    repeats: int = 3
+
+    def seconds(self, work: Callable[[], object]) -> float:
+        """The best wall time, after one call that compiles and warms."""
+        work()
+        times = []
+        for _ in range(self.repeats):
+            started = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - started)
+        return min(times)
+
+    def process(self, command: Sequence[object], stdin: Path | None = None) -> Process:
+        """The fastest of several runs of a command, in the scratch folder."""
+        return min(run_once(command, self.scratch, stdin) for _ in range(self.repeats))
+
+
+def run_once(command: Sequence[object], folder: Path, stdin: Path | None = None) -> Process:
+    """The exit status is not checked, as some peers fail on success: check the output."""
+    peak = folder / "peak-kib"
+    # Through a small parent, as a child's peak memory starts from that of its parent.
+    measured = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={peak}", *map(str, command)]
+    with Path(stdin or os.devnull).open("rb") as source:
+        started = time.perf_counter()
+        done = subprocess.run(measured, stdin=source, capture_output=True, text=True, cwd=folder)
+        seconds = time.perf_counter() - started
+    return Process(seconds, 1024 * int(peak.read_text()), done.stdout)
+
+
+ARCHSIM = Path(sys.executable).with_name("archsim")
