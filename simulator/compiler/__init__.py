@@ -1,5 +1,6 @@
 """Every use of numba's internals: structs, compiled functions, hooks and the disk cache."""
 
+from simulator.compiler.bytescan import byte_mask, decimal_digits, hex_digits, word_at
 from simulator.compiler.digest import code_digest
 from simulator.compiler.functions import compiled, inlined, outlined
 from simulator.compiler.intrinsics import (
@@ -18,9 +19,12 @@ __all__ = [
     "Struct",
     "Table",
     "Vector",
+    "byte_mask",
     "cached",
     "code_digest",
     "compiled",
+    "decimal_digits",
+    "hex_digits",
     "inlined",
     "likely",
     "matches",
@@ -29,4 +33,5 @@ __all__ = [
     "shift_right",
     "trailing_zeros",
     "unlikely",
+    "word_at",
 ]

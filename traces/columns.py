@@ -1,0 +1,71 @@
+"""The columns that decoders fill, and their reuse."""
+
+import sys
+
+import numpy as np
+
+from simulator.compiler import Struct, Vector, inlined
+from simulator.plugins import Block
+
+BLOCK_RECORDS = 2**17
+LARGEST_SIZE = 2**16 - 1
+
+
+class Columns(Struct):
+    """Room for one block. A decoder fills `kind`, `address`, `size` and those that it knows."""
+
+    kind: Vector[np.uint8]
+    address: Vector[np.int64]
+    size: Vector[np.uint16]
+    pc: Vector[np.int64]
+    dependence: Vector[np.uint8]
+    thread: Vector[np.int64]
+
+    def block(self, count: int, pcs: bool = False, dependences: bool = False) -> Block:
+        return Block(
+            self.kind[:count],
+            self.address[:count].view(np.uint64),
+            self.size[:count],
+            self.pc[:count].view(np.uint64) if pcs else None,
+            self.dependence[:count] if dependences else None,
+        )
+
+
+@inlined
+def put(out: Columns, row: int, kind: int, address: int, size: int) -> int:
+    """Write one record and return the next row."""
+    out.kind[row] = kind
+    out.address[row] = address
+    out.size[row] = size
+    return row + 1
+
+
+class ColumnPool:
+    """Hands out columns again once nothing refers to them: fresh pages cost more than decoding."""
+
+    KEPT = 16  # beyond these, the consumer is collecting blocks and none will come back
+
+    def __init__(self, rows: int = BLOCK_RECORDS) -> None:
+        self.rows = rows
+        self.kept: list[tuple[Columns, int]] = []
+
+    def take(self) -> Columns:
+        for columns, when_idle in self.kept:
+            if _references(columns) == when_idle:
+                return columns
+        columns = Columns(
+            kind=np.empty(self.rows, np.uint8),
+            address=np.empty(self.rows, np.int64),
+            size=np.empty(self.rows, np.uint16),
+            pc=np.empty(self.rows, np.int64),
+            dependence=np.empty(self.rows, np.uint8),
+            thread=np.empty(self.rows, np.int64),
+        )
+        if len(self.kept) < self.KEPT:
+            self.kept.append((columns, _references(columns)))
+        return columns
+
+
+def _references(columns: Columns) -> int:
+    """Every view of an array, however derived, holds a reference to it."""
+    return sum(sys.getrefcount(getattr(columns, name)) for name in Columns.__annotations__)

@@ -1,0 +1,89 @@
+"""A trace's bytes: from a file or a pipe, decompressed as they are read."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from xopen import xopen
+
+from simulator import InputError
+
+HEAD_BYTES = 2**16
+
+
+class Stream:
+    """One pass over a trace's bytes."""
+
+    def __init__(self, label: str, raw: Any) -> None:
+        self.label, self.raw = label, raw
+        self.unread = memoryview(b"")
+        # With threads, a truncated archive would fail only when it is closed.
+        self.decompressed: Any = xopen(raw, "rb", threads=0)
+
+    def fill(self, buffer: Any) -> int:
+        """Read into a byte array and return how much. Less than all of it means the end."""
+        space = memoryview(buffer)
+        count = min(len(space), len(self.unread))
+        space[:count], self.unread = self.unread[:count], self.unread[count:]
+        try:
+            return count + self.decompressed.readinto(space[count:])
+        except EOFError:
+            raise InputError(f"{self.label} is truncated: its archive ends early") from None
+        except Exception as error:  # every decompressor has an error class of its own
+            raise InputError(f"{self.label} is damaged and cannot be read: {error}") from None
+
+    def peek(self, count: int) -> bytes:
+        buffer = bytearray(count)
+        head = bytes(buffer[: self.fill(buffer)])
+        self.unread = memoryview(head)
+        return head
+
+
+class TraceFile:
+    """What a format is given: a file, a folder or a pipe, with its first bytes as `head`."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        standard_input = os.fspath(path) == "-"
+        self.label = "standard input" if standard_input else os.fspath(path)  # for messages
+        self.name = "stdin" if standard_input else Path(path).absolute().name
+        self.path = Path("/dev/stdin") if standard_input else Path(path).absolute()
+        self.is_folder = self.path.is_dir()
+        self.is_pipe = standard_input or not (self.is_folder or self.path.is_file())
+        self.head = b""
+        self.compressed = False
+        self.share_read: float | None = None
+        self._pipe: Stream | None = None
+        if not self.is_folder:
+            stream = Stream(self.label, sys.stdin.buffer if standard_input else self._open())
+            self.compressed = stream.decompressed is not stream.raw
+            with contextlib.nullcontext() if self.is_pipe else stream.raw:
+                self.head = stream.peek(HEAD_BYTES)
+            self._pipe = stream if self.is_pipe else None
+
+    def _open(self) -> Any:
+        try:
+            # By descriptor, so that the contents and not the suffix choose the decompressor.
+            return os.fdopen(os.open(self.path, os.O_RDONLY), "rb")
+        except OSError as error:
+            raise InputError(f"{self.label}: {error.strerror}") from None
+
+    @contextlib.contextmanager
+    def stream(self) -> Iterator[Stream]:
+        """The bytes from the start. A pipe gives them once."""
+        if self.is_folder:
+            raise InputError(f"{self.label} is a folder; this format is read from one file")
+        if self.is_pipe and self._pipe is None:
+            raise InputError(
+                f"{self.label} can be read only once, and this needs it again; "
+                "save it first with `archsim trace convert`"
+            )
+        stream, self._pipe = self._pipe or Stream(self.label, self._open()), None
+        with stream.raw:
+            yield stream
+
+    def note_progress(self, stream: Stream) -> None:
+        if not self.is_pipe:
+            self.share_read = stream.raw.tell() / max(os.fstat(stream.raw.fileno()).st_size, 1)

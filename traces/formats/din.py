@@ -1,0 +1,38 @@
+"""Dinero's traditional format: `label address`, in hex."""
+
+import numpy as np
+
+from simulator.compiler import inlined
+from simulator.plugins import Kind, Traits
+from traces.columns import Columns, put
+from traces.fields import ends_field, gap, hex_field, skip_blanks, small_field
+from traces.file import TraceFile
+from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
+
+# Label 3, "miscellaneous", is a read that Dinero never prefetches for.
+LABELS = np.array(
+    [Kind.LOAD, Kind.STORE, Kind.FETCH, Kind.LOAD, Kind.COPY_BACK, Kind.INVALIDATE], np.uint8
+)
+
+
+@inlined
+def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
+    text = lines.text
+    label, at = small_field(text, skip_blanks(text, at))
+    address, at = hex_field(text, gap(text, at))
+    if not ends_field(text, at) or not 0 <= label < len(LABELS):
+        return MALFORMED
+    return put(out, row, LABELS[label], address & ~3, 4)  # Dinero takes every access as a word
+
+
+class Din(TextFormat):
+    """Dinero's traditional text format."""
+
+    pattern = rf"[0-5]\s+{HEX}(\s.*)?"
+    expected = "a label from 0 to 5 and a hex address, such as '2 408ed4'"
+    parse = line_by_line(_parse_line)
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+        fetches = self.head_has(r"2\s")
+        self.traits = Traits(fetches=fetches, instructions=fetches, pcs=fetches, sizes=True)
