@@ -128,7 +128,7 @@ class Struct:
     def _numba_type_(self) -> Any:
         from simulator.compiler.lowering import struct_type
 
-        return struct_type(type(self))
+        return struct_type(typing.cast(Any, type(self)))
 
     def _store(self, name: str, value: Any) -> None:
         field = layout(type(self)).get(name)

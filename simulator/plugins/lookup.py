@@ -15,7 +15,7 @@ from simulator.errors import InputError, PolicyError, unknown_name
 
 
 @functools.cache
-def _entry_points() -> importlib.metadata.EntryPoints:
+def _entry_points() -> Any:
     return importlib.metadata.entry_points()
 
 
