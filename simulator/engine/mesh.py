@@ -1,10 +1,13 @@
-"""The mesh. A packet books each link of its XY route at once, and learns when it arrives."""
+"""The mesh. A packet books each link of its XY route at once, and learns when it arrives.
 
-from typing import Final
+Buffers and virtual channels hold no state. They set how long a packet keeps a link from others.
+"""
+
+from typing import Final, NamedTuple
 
 import numpy as np
 
-from simulator.compiler import Struct, Vector, compiled, inlined
+from simulator.compiler import Struct, Vector, compiled, inlined, unlikely
 from simulator.engine.calendar import Calendar, build_calendar, reserve
 from simulator.engine.clock import Clock, cycle_at, time_of
 from simulator.machine.mesh import MeshSettings
@@ -13,35 +16,66 @@ from simulator.machine.mesh import MeshSettings
 PORTS = ("east", "west", "south", "north", "eject", "inject")
 EAST, WEST, SOUTH, NORTH, EJECT, INJECT = range(len(PORTS))
 
+SWITCH_STAGES = 2  # switch allocation and traversal; the stages before them are for heads alone
+CREDIT_CYCLES = 2  # to send a credit and to count it, beside its time on the link
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly over 0 to 1, with no period
+
+
+class Router(Struct):
+    """The pipeline and flow control that every node shares."""
+
+    hop_cycles: Final[int]
+    head_stages: Final[int]  # routing and virtual-channel allocation
+    credit_loop: Final[int]  # cycles from sending a body flit to having its buffer slot back
+    buffer_flits: Final[int]
+    per_channel: Final[float]  # 1 / virtual channels
+    per_slot: Final[float]  # 1 / buffer depth
+
 
 class Mesh(Struct):
-    """Link `port * nodes + node` leaves that node."""
+    """Link `port * nodes + node` belongs to that node."""
 
     clock: Clock
+    router: Router
     links: Calendar
     nodes: Final[int]
     columns: Final[int]
-    hop_cycles: Final[int]
     flit_bytes: Final[int]
-    gap: Final[int]
     row_of: Vector[np.int64]
     column_of: Vector[np.int64]
     link_flits: Vector[np.int64]
+    rounding: float = 0.5  # rounds a hold of 1.5 cycles to 1 and to 2 in turn
     packets: int = 0
     total_hops: int = 0
     total_latency: int = 0
 
 
+class Holds(NamedTuple):
+    """The cycles for which a packet books each kind of link."""
+
+    inject: int
+    between: int
+    eject: int
+
+
 def build_mesh(settings: MeshSettings, clock: Clock) -> Mesh:
+    switch_stages = min(settings.router_stages, SWITCH_STAGES)
+    router = Router(
+        hop_cycles=settings.router_stages + settings.link_cycles,
+        head_stages=settings.router_stages - switch_stages,
+        credit_loop=switch_stages + 2 * settings.link_cycles + CREDIT_CYCLES,
+        buffer_flits=settings.buffer_flits,
+        per_channel=1 / settings.virtual_channels,
+        per_slot=1 / settings.buffer_flits,
+    )
     row_of, column_of = np.divmod(np.arange(settings.nodes), settings.columns)
     return Mesh(
         clock=clock,
+        router=router,
         links=build_calendar(len(PORTS) * settings.nodes),
         nodes=settings.nodes,
         columns=settings.columns,
-        hop_cycles=settings.router_stages + settings.link_cycles,
         flit_bytes=settings.flit_bytes,
-        gap=2 if settings.virtual_channels == 1 else 0,
         row_of=row_of,
         column_of=column_of,
         link_flits=np.zeros(len(PORTS) * settings.nodes, np.int64),
@@ -66,28 +100,61 @@ def send(mesh: Mesh, source: int, destination: int, payload_bytes: int, time: in
 @inlined
 def deliver(mesh: Mesh, source: int, destination: int, flits: int, created: int) -> int:
     """As `send`, in flits and the mesh's own cycles."""
+    links, counts, nodes, hop = mesh.links, mesh.link_flits, mesh.nodes, mesh.router.hop_cycles
+    span = _span(mesh.router, flits)
+    holds = _holds(mesh, flits, span)
+
+    link = INJECT * nodes + source
+    counts[link] += flits
+    cycle = reserve(links, link, created, holds.inject)
+
+    # Along the row and then the column, in one loop: the host mispredicts each loop's end.
     across = mesh.column_of[destination] - mesh.column_of[source]
     down = mesh.row_of[destination] - mesh.row_of[source]
-    length = flits + mesh.gap
-    cycle = _cross(mesh, INJECT * mesh.nodes + source, flits, length, created)
-    link = (EAST if across > 0 else WEST) * mesh.nodes + source
-    for _ in range(abs(across)):
-        cycle = _cross(mesh, link, flits, length, cycle + mesh.hop_cycles)
-        link += 1 if across > 0 else -1
-    link = (SOUTH if down > 0 else NORTH) * mesh.nodes + source + across
-    for _ in range(abs(down)):
-        cycle = _cross(mesh, link, flits, length, cycle + mesh.hop_cycles)
-        link += mesh.columns if down > 0 else -mesh.columns
-    link = EJECT * mesh.nodes + destination
-    cycle = _cross(mesh, link, flits, flits + mesh.gap // 2, cycle + mesh.hop_cycles)
-    arrival = cycle + flits + 1
+    row_link = (EAST if across > 0 else WEST) * nodes + source
+    column_link = (SOUTH if down > 0 else NORTH) * nodes + source + across
+    row_step, column_step = np.sign(across), np.sign(down) * mesh.columns
+    turn, distance = abs(across), abs(across) + abs(down)
+    for step in range(distance):
+        in_row, in_column = row_link + step * row_step, column_link + (step - turn) * column_step
+        link = in_row if step < turn else in_column
+        counts[link] += flits
+        cycle = reserve(links, link, cycle + hop, holds.between)
+
+    link = EJECT * nodes + destination
+    counts[link] += flits
+    arrival = reserve(links, link, cycle + hop, holds.eject) + span + 1
+
     mesh.packets += 1
-    mesh.total_hops += abs(across) + abs(down)
+    mesh.total_hops += distance
     mesh.total_latency += arrival - created
     return arrival
 
 
 @inlined
-def _cross(mesh: Mesh, link: int, flits: int, length: int, cycle: int) -> int:
-    mesh.link_flits[link] += flits
-    return reserve(mesh.links, link, cycle, length)
+def _span(router: Router, flits: int) -> int:
+    """Cycles from head to tail. After each bufferful, a packet waits for the first credit."""
+    if unlikely(flits > router.buffer_flits):
+        wait = max(router.credit_loop - router.buffer_flits, 0)
+        return flits + wait * ((flits - 1) // router.buffer_flits)
+    return flits
+
+
+@inlined
+def _holds(mesh: Mesh, flits: int, span: int) -> Holds:
+    """A packet books a link for its flits, or its share of the virtual channels if that is more."""
+    router = mesh.router
+    rounding = mesh.rounding + GOLDEN_RATIO
+    mesh.rounding = rounding = rounding - int(rounding)
+
+    # A channel is taken until the next head has been routed, and its slots until credits return.
+    turnaround = span + router.head_stages
+    slots = flits * router.per_slot
+    inject = max(turnaround, slots * router.credit_loop)
+    between = max(turnaround, slots * (router.credit_loop + router.head_stages))
+    eject = span + min(router.head_stages, 1)  # allocated a channel, but routed no further
+    return Holds(
+        max(span, int(inject * router.per_channel + rounding)),  # a node sends one at a time
+        max(flits, int(between * router.per_channel + rounding)),
+        max(flits, int(eject * router.per_channel + rounding)),
+    )
