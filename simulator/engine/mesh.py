@@ -100,13 +100,16 @@ def send(mesh: Mesh, source: int, destination: int, payload_bytes: int, time: in
 @inlined
 def deliver(mesh: Mesh, source: int, destination: int, flits: int, created: int) -> int:
     """As `send`, in flits and the mesh's own cycles."""
-    links, counts, nodes, hop = mesh.links, mesh.link_flits, mesh.nodes, mesh.router.hop_cycles
-    span = _span(mesh.router, flits)
+    router, links, counts = mesh.router, mesh.links, mesh.link_flits
+    nodes, hop = mesh.nodes, router.hop_cycles
+    # After each bufferful, a long packet waits for a credit.
+    refills = (flits - 1) // router.buffer_flits if unlikely(flits > router.buffer_flits) else 0
+    span = flits + refills * max(router.credit_loop - router.buffer_flits, 0)
     holds = _holds(mesh, flits, span)
 
-    link = INJECT * nodes + source
-    counts[link] += flits
-    cycle = reserve(links, link, created, holds.inject)
+    entrance = INJECT * nodes + source
+    counts[entrance] += flits
+    cycle = injected = reserve(links, entrance, created, holds.inject)
 
     # Along the row and then the column, in one loop: the host mispredicts each loop's end.
     across = mesh.column_of[destination] - mesh.column_of[source]
@@ -115,16 +118,23 @@ def deliver(mesh: Mesh, source: int, destination: int, flits: int, created: int)
     column_link = (SOUTH if down > 0 else NORTH) * nodes + source + across
     row_step, column_step = np.sign(across), np.sign(down) * mesh.columns
     turn, distance = abs(across), abs(across) + abs(down)
+    blocked = 0  # the head's waits while the tail is still at the source
     for step in range(distance):
         in_row, in_column = row_link + step * row_step, column_link + (step - turn) * column_step
         link = in_row if step < turn else in_column
         counts[link] += flits
-        cycle = reserve(links, link, cycle + hop, holds.between)
+        ready = cycle + hop
+        cycle = reserve(links, link, ready, holds.between)
+        blocked += cycle - ready if step < refills else 0
 
-    link = EJECT * nodes + destination
+    link, ready = EJECT * nodes + destination, cycle + hop
     counts[link] += flits
-    arrival = reserve(links, link, cycle + hop, holds.eject) + span + 1
+    cycle = reserve(links, link, ready, holds.eject)
+    blocked += cycle - ready if distance < refills else 0
+    if unlikely(blocked > 0):
+        reserve(links, entrance, injected + holds.inject, blocked)
 
+    arrival = cycle + span + 1
     mesh.packets += 1
     mesh.total_hops += distance
     mesh.total_latency += arrival - created
@@ -132,17 +142,11 @@ def deliver(mesh: Mesh, source: int, destination: int, flits: int, created: int)
 
 
 @inlined
-def _span(router: Router, flits: int) -> int:
-    """Cycles from head to tail. After each bufferful, a packet waits for the first credit."""
-    if unlikely(flits > router.buffer_flits):
-        wait = max(router.credit_loop - router.buffer_flits, 0)
-        return flits + wait * ((flits - 1) // router.buffer_flits)
-    return flits
-
-
-@inlined
 def _holds(mesh: Mesh, flits: int, span: int) -> Holds:
-    """A packet books a link for its flits, or its share of the virtual channels if that is more."""
+    """A link is held for a packet's flits, or its share of the virtual channels if that is more.
+
+    `span` is the cycles from its head to its tail.
+    """
     router = mesh.router
     rounding = mesh.rounding + GOLDEN_RATIO
     mesh.rounding = rounding = rounding - int(rounding)
