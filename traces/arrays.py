@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from simulator import InputError
 from simulator.plugins import Block, Kind, Operation, Source, Traits, Turns, skip_steps
+from traces.checks import check_records
 from traces.columns import BLOCK_RECORDS
 from traces.threads import SplitThreads
 
@@ -41,13 +42,6 @@ def _column(name: str, values: ArrayLike, dtype: type, length: int | None) -> ND
     if array.dtype.itemsize * 8 == wanted.bits and array.dtype.isnative:
         array = array.view(dtype)
     return np.require(array, dtype, ["C", "A", "W"])
-
-
-def _kinds_in(kind: NDArray[np.uint8]) -> set[int]:
-    highest = int(kind.max(initial=0))
-    if highest > max(Kind):
-        raise InputError(f"kind {highest} does not exist; the kinds are in simulator.plugins.Kind")
-    return {each for each in range(Kind.FETCH, highest + 1) if (kind == each).any()}
 
 
 class Arrays(Source):
@@ -107,11 +101,12 @@ def from_arrays(
         None if pc is None else column("pc", pc, np.uint64),
         None if dependence is None else column("dependence", dependence, np.uint8),
     )
-    kinds = _kinds_in(records.kind)
+    beyond_data = range(Kind.FETCH, min(int(records.kind.max(initial=0)), max(Kind)) + 1)
+    kinds = {each for each in beyond_data if (records.kind == each).any()}
     if size is None and Kind.COMPUTE in kinds:
         sizes = np.where(records.kind == Kind.COMPUTE, Operation.INTEGER, 1).astype(np.uint16)
         records = dataclasses.replace(records, size=sizes)
-    _check_records(records, kinds)
+    check_records(records, name)
 
     branches = bool(kinds & {Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN})
     fetches = branches or Kind.FETCH in kinds
@@ -127,19 +122,3 @@ def from_arrays(
     )
     ids = None if thread is None else column("thread", thread, np.int64)
     return Arrays(name, traits, records, ids)
-
-
-def _check_records(records: Block, kinds: set[int]) -> None:
-    kind, size = records.kind, records.size
-    faults = {}
-    if not size.all():
-        faults["an access needs a size of at least 1"] = (size == 0) & (kind < Kind.COMPUTE)
-    if Kind.COMPUTE in kinds:
-        unknown = (kind == Kind.COMPUTE) & (size > max(Operation))
-        faults["the size of a COMPUTE record must be an Operation"] = unknown
-    if kinds & {Kind.COMPUTE, Kind.TIME}:
-        counts = (kind == Kind.COMPUTE) | (kind == Kind.TIME)
-        faults["a count or time must be below 2**63"] = counts & (records.address >= 2**63)
-    for rule, rows in faults.items():
-        if rows.any():
-            raise InputError(f"row {rows.argmax()}: {rule}")

@@ -5,10 +5,16 @@ import sys
 import numpy as np
 
 from simulator.compiler import Struct, Vector, inlined
-from simulator.plugins import Block
+from simulator.plugins import Block, Traits
 
 BLOCK_RECORDS = 2**17
 LARGEST_SIZE = 2**16 - 1
+DTYPES = {"kind": "u1", "address": "<u8", "size": "<u2", "pc": "<u8", "dependence": "u1"}
+
+
+def sized_accesses(fetches: bool) -> Traits:
+    """Of a plain list of references, in which fetches give the instructions and their PCs."""
+    return Traits(fetches=fetches, instructions=fetches, pcs=fetches, sizes=True)
 
 
 class Columns(Struct):

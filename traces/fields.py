@@ -5,6 +5,8 @@ it. One that fails returns the position `BAD`, where every later one fails too, 
 checked once, at its end.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from simulator.compiler import (
@@ -19,12 +21,15 @@ from simulator.compiler import (
     unlikely,
     word_at,
 )
+from simulator.plugins import Kind
+from traces.hashing import MULTIPLIER
 
 Text = Vector[np.uint8]
 
 BAD = 0  # the text holds a byte here that no field accepts
 TAB, NEWLINE, RETURN, SPACE, HASH, COMMA, ZERO = b"\t\n\r #,0"
 LOWER_CASE = 0x20
+UNKNOWN = -1
 _EACH_BYTE = 0x0101010101010101
 
 
@@ -33,7 +38,20 @@ def word(text: str) -> int:
     return int.from_bytes(bytes(byte | LOWER_CASE for byte in text.encode()[:8]), "little")
 
 
-_HEX_PREFIX = word("0x")
+def vocabulary(words: Mapping[int, str]) -> Vector[np.int64]:
+    """A table for `meaning`, from each value's space-separated words."""
+    values = {word(each): value for value, spellings in words.items() for each in spellings.split()}
+    multiplier, buckets = 1, set[int]()
+    while len(buckets) < len(values):  # until each word has a bucket of its own
+        multiplier = multiplier * MULTIPLIER % 2**63
+        buckets = {letters * multiplier % 2**64 >> 56 for letters in values}
+    table = np.full((256, 2), UNKNOWN, np.int64)
+    for letters, value in values.items():
+        table[letters * multiplier % 2**64 >> 56] = letters, value
+    return np.append(table, multiplier)
+
+
+_HEX_PREFIX, _R, _W = word("0x"), word("r"), word("w")
 
 
 @inlined
@@ -149,3 +167,20 @@ def word_field(text: Text, at: int) -> tuple[int, int]:
     while text[at] & 0x40:
         at += 1
     return letters | LOWER_CASE * _EACH_BYTE, at
+
+
+@inlined
+def meaning(table: Vector[np.int64], letters: int) -> int:
+    """A word's value in a `vocabulary`, or `UNKNOWN`. No branch depends on which word it is."""
+    bucket = 2 * shift_right(letters * table[len(table) - 1], 56)
+    return table[bucket + 1] if table[bucket] == letters else UNKNOWN
+
+
+@inlined
+def read_or_write(text: Text, at: int) -> tuple[int, int]:
+    """The kind that the letter R or W stands for."""
+    letter = text[at] | LOWER_CASE
+    writes = letter == _W
+    if unlikely(letter != _R + writes * (_W - _R)):
+        return 0, BAD
+    return Kind.STORE.value * writes, at + 1

@@ -1,8 +1,11 @@
 """A trace's bytes: from a file or a pipe, decompressed as they are read."""
 
+import codecs
 import contextlib
+import io
 import os
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,31 @@ from xopen import xopen
 from simulator import InputError
 
 HEAD_BYTES = 2**16
+_ZIP = b"PK\x03\x04"
+_UNREAD_ARCHIVES = {b"\xff\x06\0\0sNaPpY": "snappy", b"\x04\x22\x4d\x18": "lz4"}
+
+
+class _ZipChunks:
+    """A zip's only file, or the numbered chunks that drmemtrace cuts a thread into, joined."""
+
+    def __init__(self, label: str, raw: Any) -> None:
+        if not raw.seekable():
+            raise InputError(f"{label}: a zip archive cannot be read from a pipe")
+        try:
+            archive = zipfile.ZipFile(raw)
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+            raise InputError(f"{label} is a truncated or damaged zip archive") from None
+        names = archive.namelist()
+        if len(names) > 1 and not all(name.startswith("chunk.") for name in names):
+            raise InputError(f"{label} is a zip archive of several files; unpack it first")
+        self.members = map(archive.open, names)
+        self.member: Any = io.BytesIO()
+
+    def readinto(self, space: memoryview) -> int:
+        count = 0
+        while self.member and (count := count + self.member.readinto(space[count:])) < len(space):
+            self.member = next(self.members, None)
+        return count
 
 
 class Stream:
@@ -20,8 +48,9 @@ class Stream:
     def __init__(self, label: str, raw: Any) -> None:
         self.label, self.raw = label, raw
         self.unread = memoryview(b"")
+        zipped = raw.peek(len(_ZIP)).startswith(_ZIP)
         # With threads, a truncated archive would fail only when it is closed.
-        self.decompressed: Any = xopen(raw, "rb", threads=0)
+        self.decompressed: Any = _ZipChunks(label, raw) if zipped else xopen(raw, "rb", threads=0)
 
     def fill(self, buffer: Any) -> int:
         """Read into a byte array and return how much. Less than all of it means the end."""
@@ -62,6 +91,19 @@ class TraceFile:
             with contextlib.nullcontext() if self.is_pipe else stream.raw:
                 self.head = stream.peek(HEAD_BYTES)
             self._pipe = stream if self.is_pipe else None
+            self._refuse_wrappers()
+
+    def _refuse_wrappers(self) -> None:
+        """A format without a signature might read these as records."""
+        head = self.head
+        if head[257:265] in (b"ustar\x0000", b"ustar  \x00"):
+            raise InputError(f"{self.label} is a tar archive; unpack it with `tar -xf` first")
+        for magic, packing in _UNREAD_ARCHIVES.items():
+            if head.startswith(magic):
+                raise InputError(f"{self.label} is compressed with {packing}; decompress it first")
+        marked = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if marked and head[:64].decode("utf-16", "replace").isascii():
+            raise InputError(f"{self.label} is UTF-16 text; save it as UTF-8")
 
     def _open(self) -> Any:
         try:

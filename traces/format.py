@@ -3,13 +3,17 @@
 import abc
 from collections.abc import Iterator
 from pathlib import Path
+from typing import ClassVar
 
-from simulator.plugins import Block, Source, skip_steps
+from simulator import InputError
+from simulator.plugins import Block, Source, look_up, skip_steps
 from traces.file import TraceFile
 
 
 class Format(abc.ABC):
     """A way to store traces. It is built on one file, and gives that file as a source."""
+
+    suffixes: ClassVar[tuple[str, ...]] = ()  # of the files that `write` makes
 
     def __init__(self, file: TraceFile) -> None:
         self.file = file
@@ -22,6 +26,19 @@ class Format(abc.ABC):
     @abc.abstractmethod
     def source(self) -> Source:
         """The file's records."""
+
+    @classmethod
+    def write(cls, source: Source, path: Path) -> None:
+        """Store a source in this format."""
+        raise InputError(f"archsim reads the {cls.__name__} format, but does not write it")
+
+
+def format_class(name: str) -> type[Format]:
+    """The format with a registered name, or at `file.py:Class`."""
+    found: type = look_up("format", name)
+    if not issubclass(found, Format):
+        raise InputError(f"{name} is not a trace format: it must subclass traces.Format")
+    return found
 
 
 class StreamFormat(Format, Source):

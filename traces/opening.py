@@ -1,16 +1,15 @@
 """Opening a trace: finding its format, by name or from its contents."""
 
-import codecs
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from simulator import InputError
-from simulator.plugins import Block, Source, Turns, look_up, registered
+from simulator.plugins import Block, Source, Turns, registered
 from traces.file import TraceFile
-from traces.format import Format
-from traces.text import head_lines
+from traces.format import format_class
+from traces.text import head_lines, share_matching
 
 
 class Trace(Source):
@@ -40,6 +39,9 @@ class Trace(Source):
     def progress(self) -> float | None:
         return self.records.progress()
 
+    def outcomes(self) -> Mapping[str, Any]:
+        return self.records.outcomes()
+
 
 def open_trace(path: str | os.PathLike[str], format: str | None = None) -> Trace:
     """A trace file, folder or pipe as a source; `-` is standard input.
@@ -47,12 +49,8 @@ def open_trace(path: str | os.PathLike[str], format: str | None = None) -> Trace
     `format` is a registered name or `file.py:Class`. Without it, the contents decide.
     """
     file = TraceFile(path)
-    _refuse_wrappers(file)
     format = format or _recognise(file)
-    reader = look_up("format", format)
-    if not issubclass(reader, Format):
-        raise InputError(f"{format} is not a trace format: it must subclass traces.Format")
-    return Trace(file, format, reader(file).source())
+    return Trace(file, format, format_class(format)(file).source())
 
 
 def sample_trace() -> Trace:
@@ -60,18 +58,8 @@ def sample_trace() -> Trace:
     return open_trace(Path(__file__).parent / "samples" / "gzip.lackey.xz")
 
 
-def _refuse_wrappers(file: TraceFile) -> None:
-    """A headerless format would read these as records."""
-    if file.head[257:265] in (b"ustar\x0000", b"ustar  \x00"):
-        raise InputError(f"{file.label} is a tar archive; unpack it with `tar -xf` first")
-    if file.head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and not any(
-        file.head[3:64:2] if file.head[0] == 0xFF else file.head[2:64:2]
-    ):
-        raise InputError(f"{file.label} is UTF-16 text; save it as UTF-8")
-
-
 def _recognise(file: TraceFile) -> str:
-    fits = {name: look_up("format", name).recognise(file) for name in registered("format")}
+    fits = {name: format_class(name).recognise(file) for name in registered("format")}
     best = max(fits.values())
     candidates = [name for name, fit in fits.items() if fit == best]
     if best >= 0.5 and len(candidates) == 1:
@@ -82,6 +70,10 @@ def _recognise(file: TraceFile) -> str:
         )
     if file.is_folder:
         raise InputError(f"{file.label} is a folder with no drmemtrace files; name a trace file")
+    if share_matching(r"[rw]\s+\d+(,\d+)+", head_lines(file)) >= 0.5:
+        raise InputError(
+            f"{file.label} holds Ramulator's DRAM coordinates, which are not addresses"
+        )
     if len(file.head) < 4096 and not head_lines(file):
         return "din"  # an empty trace, in any text format
     raise InputError(

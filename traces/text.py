@@ -19,11 +19,12 @@ from simulator.compiler import (
     trailing_zeros,
     unlikely,
 )
-from simulator.plugins import Block
+from simulator.plugins import Block, Source
 from traces.columns import ColumnPool, Columns
 from traces.fields import BAD, NEWLINE, RETURN, Text, ends_line
 from traces.file import HEAD_BYTES, Stream, TraceFile
 from traces.format import StreamFormat
+from traces.threads import SplitThreads
 
 MALFORMED = -1  # what a line parser returns in place of the next row
 LONGEST_LINE = 2**20
@@ -123,7 +124,13 @@ class TextFormat(StreamFormat):
     expected: str  # what a line holds, for messages
     parse: ClassVar[Parser]
     layout: tuple[int, ...] = ()
-    pc_column = False
+    pc_column = thread_column = False
+    renumber_threads = True
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+        # What comes before the first record and is not for the parser.
+        self.preamble = codecs.BOM_UTF8 if file.head.startswith(codecs.BOM_UTF8) else b""
 
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
@@ -141,6 +148,12 @@ class TextFormat(StreamFormat):
     def finish(self, last_line: bytes) -> None:
         """Called at the end of the file."""
 
+    def source(self) -> Source:
+        if not self.thread_column:
+            return self
+        merged = ((out.block(n, self.pc_column), out.thread[:n]) for out, n in self.parsed())
+        return SplitThreads(self, merged, self.renumber_threads)
+
     def read(self) -> Iterator[Block]:
         for out, count in self.parsed():
             yield out.block(count, self.pc_column)
@@ -153,8 +166,8 @@ class TextFormat(StreamFormat):
         lines = Lines(text=text, ends=ends, layout=np.array(self.layout, np.int64))
         pool = ColumnPool()
         with self.file.stream() as stream:
-            if self.file.head.startswith(codecs.BOM_UTF8):
-                stream.fill(bytearray(codecs.BOM_UTF8))
+            stream.fill(bytearray(self.preamble))
+            lines.number += len(re.findall(rb"\r\n?|\n", self.preamble))
             for _ in self._refill(lines, stream):
                 while lines.at < lines.end:
                     out = pool.take()

@@ -1,29 +1,23 @@
 """The format of coherence courses: `core r|w hex-address`, in the order that the accesses ran."""
 
 from simulator.compiler import inlined
-from simulator.plugins import Kind, Source, Traits
+from simulator.plugins import Traits
 from traces.columns import Columns, put
-from traces.fields import LOWER_CASE, ends_line, gap, hex_field, skip_blanks, small_field, word
+from traces.fields import ends_line, gap, hex_field, read_or_write, skip_blanks, small_field
 from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
-from traces.threads import MOST_THREADS, SplitThreads
-
-_R, _W = word("r"), word("w")
+from traces.threads import MOST_THREADS
 
 
 @inlined
 def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     text = lines.text
     core, at = small_field(text, skip_blanks(text, at))
-    at = gap(text, at)
-    letter = text[at] | LOWER_CASE
-    writes = letter == _W
-    if letter != (_W if writes else _R):
-        return MALFORMED
-    address, at = hex_field(text, gap(text, at + 1))
+    kind, at = read_or_write(text, gap(text, at))
+    address, at = hex_field(text, gap(text, at))
     if not ends_line(text, at) or not 0 <= core < MOST_THREADS:
         return MALFORMED
     out.thread[row] = core
-    return put(out, row, Kind.STORE if writes else Kind.LOAD, address, 1)
+    return put(out, row, kind, address, 1)
 
 
 class Cores(TextFormat):
@@ -33,7 +27,4 @@ class Cores(TextFormat):
     expected = f"a core below {MOST_THREADS}, r or w, and a hex address, such as '2 w 168ffd70'"
     parse = line_by_line(_parse_line)
     traits = Traits()
-
-    def source(self) -> Source:
-        merged = ((out.block(count), out.thread[:count]) for out, count in self.parsed())
-        return SplitThreads(self, merged, renumber=False)
+    thread_column, renumber_threads = True, False

@@ -1,13 +1,19 @@
 """Dinero's traditional format: `label address`, in hex."""
 
+import logging
+from pathlib import Path
+
 import numpy as np
 
 from simulator.compiler import inlined
-from simulator.plugins import Kind, Traits
-from traces.columns import Columns, put
+from simulator.plugins import Kind, Source
+from traces.columns import Columns, put, sized_accesses
 from traces.fields import ends_field, gap, hex_field, skip_blanks, small_field
 from traces.file import TraceFile
+from traces.formats._dinero_writer import write_dinero
 from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
+
+log = logging.getLogger("archsim.traces")
 
 # Label 3, "miscellaneous", is a read that Dinero never prefetches for.
 LABELS = np.array(
@@ -30,9 +36,15 @@ class Din(TextFormat):
 
     pattern = rf"[0-5]\s+{HEX}(\s.*)?"
     expected = "a label from 0 to 5 and a hex address, such as '2 408ed4'"
+    suffixes = (".din",)
     parse = line_by_line(_parse_line)
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        fetches = self.head_has(r"2\s")
-        self.traits = Traits(fetches=fetches, instructions=fetches, pcs=fetches, sizes=True)
+        self.traits = sized_accesses(fetches=self.head_has(r"2\s"))
+
+    @classmethod
+    def write(cls, source: Source, path: Path) -> None:
+        if source.traits.sizes:
+            log.warning("din takes every access as one aligned word; xdin keeps the sizes")
+        write_dinero(source, path, b"012345", sizes=False)

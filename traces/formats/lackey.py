@@ -7,8 +7,8 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import hex_digits, inlined, likely, outlined, unlikely, word_at
-from simulator.plugins import Kind, Traits
-from traces.columns import LARGEST_SIZE, Columns, put
+from simulator.plugins import Kind
+from traces.columns import LARGEST_SIZE, Columns, put, sized_accesses
 from traces.fields import (
     COMMA,
     NEWLINE,
@@ -84,8 +84,7 @@ class Lackey(TextFormat):
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        fetches = self.head_has(r"i\s+\w+\s*,")
-        self.traits = Traits(fetches=fetches, instructions=fetches, pcs=fetches, sizes=True)
+        self.traits = sized_accesses(fetches=self.head_has(r"i\s+\w+\s*,"))
         # Valgrind's messages show that this is its standard error, which the program shares.
         self.has_messages = self.head_has(_VALGRIND)
         self.warned = False
@@ -93,6 +92,11 @@ class Lackey(TextFormat):
             raise InputError(f"{file.label} has no accesses; run lackey with --trace-mem=yes")
 
     def odd_line(self, line: bytes, number: int) -> int:
+        if re.match(rb"--\d+--\s+SCHED\[(?!1\])", line):
+            raise InputError(
+                f"{self.file.label} starts threads, and lackey does not say which one made an "
+                "access; trace it with DynamoRIO's drmemtrace, whose output archsim reads"
+            )
         if re.match(_VALGRIND.encode(), line.lstrip()):
             return len(line)
         if not self.has_messages or re.match(rb"I  | [LSM] |\s*[ILSMilsm]\s+\w+,\S*\s*$", line):

@@ -1,12 +1,15 @@
 """Dinero's extended format: `letter address size`, with both numbers in hex."""
 
+from pathlib import Path
+
 import numpy as np
 
 from simulator.compiler import inlined
-from simulator.plugins import Kind, Traits
-from traces.columns import LARGEST_SIZE, Columns, put
+from simulator.plugins import Kind, Source
+from traces.columns import LARGEST_SIZE, Columns, put, sized_accesses
 from traces.fields import LOWER_CASE, ends_field, gap, hex_field, skip_blanks
 from traces.file import TraceFile
+from traces.formats._dinero_writer import write_dinero
 from traces.formats.din import LABELS
 from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
 
@@ -34,9 +37,13 @@ class Xdin(TextFormat):
 
     pattern = rf"[rwimcv]\s+{HEX}\s+{HEX}(\s.*)?"
     expected = "one of the letters rwimcv, a hex address and a hex size, such as 'r 146fb0 8'"
+    suffixes = (".xdin",)
     parse = line_by_line(_parse_line)
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        fetches = self.head_has(r"i\s")
-        self.traits = Traits(fetches=fetches, instructions=fetches, pcs=fetches, sizes=True)
+        self.traits = sized_accesses(fetches=self.head_has(r"i\s"))
+
+    @classmethod
+    def write(cls, source: Source, path: Path) -> None:
+        write_dinero(source, path, LETTERS, sizes=True)

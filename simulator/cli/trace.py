@@ -1,0 +1,107 @@
+"""`archsim trace`: describe, convert and record traces."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import traces
+from simulator.cli.options import FastForward, Format, Json, Limit
+from simulator.cli.output import print_json, print_table
+from simulator.plugins import Source
+
+log = logging.getLogger("archsim.traces")
+
+command = typer.Typer(
+    help="Describe, convert and record traces.", no_args_is_help=True, rich_markup_mode=None
+)
+
+TracePath = Annotated[str, Argument(metavar="TRACE", help="A trace file or folder, or -.")]
+Output = Annotated[Path, Argument(metavar="OUT", help="The file to write.")]
+Thread = Annotated[int | None, Option(metavar="N", help="Keep only this thread, counting from 0.")]
+STANDARD_ERROR = 2
+
+
+def _region(trace: Source, fast_forward: int, limit: int | None, thread: int | None) -> Source:
+    whole = not fast_forward and limit is None and thread is None
+    return trace if whole else traces.Region(trace, fast_forward, limit, thread)
+
+
+@command.command()
+def info(
+    trace: TracePath,
+    format: Format = None,
+    fast_forward: FastForward = 0,
+    limit: Limit = None,
+    thread: Thread = None,
+    line: Annotated[int, Option(metavar="BYTES", help="The line size for footprints.")] = 64,
+    json: Json = False,
+) -> None:
+    """Show a trace's counts, mix, footprint and sharing."""
+    opened = traces.open_trace(trace, format)
+    summary = traces.summarise(_region(opened, fast_forward, limit, thread), line)
+    if json:
+        print_json({"format": opened.format} | dataclasses.asdict(summary))
+        return
+    knows = {name: getattr(summary.traits, name) for name in _KNOWLEDGE}
+    print(f"{summary.name}: {opened.format}" + ", filtered by a cache" * summary.traits.filtered)
+    print("has:   addresses", *(name for name in knows if knows[name]), sep=", ")
+    print("lacks:", ", ".join(name for name in knows if not knows[name]) or "nothing", end="\n\n")
+    print_table(["statistic", "value"], summary.stats.items())
+    if len(summary.per_thread) > 1:
+        names = [name for name in ("instructions", "loads", "stores") if name in summary.stats]
+        rows = [[index, *map(each.get, names)] for index, each in enumerate(summary.per_thread)]
+        print()
+        print_table(["thread", *names], rows)
+
+
+_KNOWLEDGE = ("instructions", "pcs", "sizes", "branches", "dependences", "times")
+
+
+@command.command()
+def convert(
+    trace: TracePath,
+    out: Output,
+    format: Format = None,
+    to: Annotated[
+        str | None, Option(metavar="NAME", help="The format to write, if not by OUT's suffix.")
+    ] = None,
+    fast_forward: FastForward = 0,
+    limit: Limit = None,
+    thread: Thread = None,
+    json: Json = False,
+) -> None:
+    """Write a trace, or a region of it, as .h5, .din, .xdin, .champsim or .dramsim3."""
+    traces.write_trace(
+        _region(traces.open_trace(trace, format), fast_forward, limit, thread), out, to
+    )
+    _report(out, json)
+
+
+@command.command()
+def record(
+    out: Output,
+    program: Annotated[list[str], Argument(metavar="-- COMMAND...", help="What to trace.")],
+    fast_forward: FastForward = 0,
+    limit: Limit = None,
+    json: Json = False,
+) -> None:
+    """Trace a single-threaded program into HDF5, with valgrind.
+
+    With --json, the program's own output goes to standard error.
+    """
+    recording = traces.record(out, program, fast_forward, limit, STANDARD_ERROR if json else None)
+    log.warning("wrote %s; child processes, if any, are left out", out)
+    if json:
+        _report(out, json, exit_status=recording.exit_status)
+
+
+def _report(out: Path, json: bool, **more: Any) -> None:
+    size = out.stat().st_size
+    if json:
+        print_json({"out": str(out), "bytes": size, **more})
+    else:
+        print(f"wrote {out} ({size:,} bytes)")

@@ -1,0 +1,51 @@
+"""Writing both of Dinero's text formats."""
+
+from pathlib import Path
+
+import numpy as np
+
+from simulator.compiler import Vector, compiled
+from simulator.plugins import Kind, Source
+from traces.columns import BLOCK_RECORDS
+from traces.export import LONGEST_OUTPUT_LINE, exporting, write_hex
+from traces.fields import NEWLINE, SPACE, Text
+
+_LABEL_OF = {
+    Kind.LOAD: 0,
+    Kind.SKIPPABLE_LOAD: 0,
+    Kind.STORE: 1,
+    Kind.WRITEBACK: 1,
+    Kind.FETCH: 2,
+    Kind.BRANCH_TAKEN: 2,
+    Kind.BRANCH_NOT_TAKEN: 2,
+    Kind.COPY_BACK: 4,
+    Kind.INVALIDATE: 5,
+}
+
+
+@compiled
+def _encode(
+    mark: Text, address: Vector[np.int64], size: Vector[np.uint16], sizes: bool, text: Text
+) -> int:
+    at = 0
+    for row in range(len(mark)):
+        text[at], text[at + 1] = mark[row], SPACE
+        at = write_hex(text, at + 2, address[row])
+        if sizes:
+            text[at] = SPACE
+            at = write_hex(text, at + 1, size[row])
+        text[at] = NEWLINE
+        at += 1
+    return at
+
+
+def write_dinero(source: Source, path: Path, marks: bytes, sizes: bool) -> None:
+    """`marks` has the first character of a line, for each of the six labels."""
+    mark_of = np.array([marks[_LABEL_OF.get(kind, 0)] for kind in Kind], np.uint8)
+    text = np.empty(BLOCK_RECORDS * LONGEST_OUTPUT_LINE, np.uint8)
+    with exporting(source, path, "Dinero's format", keeps=_LABEL_OF) as (blocks, out):
+        for block in blocks:
+            end = _encode(
+                mark_of[block.kind], block.address.view(np.int64), block.size, sizes, text
+            )
+            out.write(text[:end].data)

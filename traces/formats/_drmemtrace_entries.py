@@ -1,0 +1,141 @@
+"""Decoding one stream of drmemtrace entries: a 16-bit type, a 16-bit size and a 64-bit value."""
+
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from simulator import InputError
+from simulator.compiler import Struct, Vector, compiled, inlined, word_at
+from simulator.plugins import Kind
+from traces.binary import batches, head_records
+from traces.columns import ColumnPool, Columns, put
+from traces.file import TraceFile
+
+ENTRY_BYTES = 12
+NEWEST_VERSION = 7
+LONGEST_BUNDLE = 8
+BATCH = 2**14
+
+READ, WRITE, BUNDLE, DATA_FLUSH, THREAD, THREAD_EXIT = 0, 1, 17, 20, 22, 23
+HEADER, FOOTER, MARKER, NOT_FETCHED, MAYBE_FETCHED = 25, 26, 28, 29, 30
+TAKEN, NOT_TAKEN, TYPES = 48, 49, 50
+TIMESTAMP, FILE_TYPE = 2, 9  # kinds of marker
+
+_NO_INSTRUCTION = -1
+_INSTRUCTIONS = np.full(TYPES, _NO_INSTRUCTION, np.int8)
+_INSTRUCTIONS[[*range(10, 17), NOT_FETCHED, MAYBE_FETCHED, 31]] = Kind.FETCH
+_INSTRUCTIONS[[TAKEN, NOT_TAKEN]] = Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN
+
+_UNKNOWN_ENTRY, _ANOTHER_THREAD = -1, -2
+_FAULTS = {
+    _UNKNOWN_ENTRY: "not a drmemtrace entry",
+    _ANOTHER_THREAD: "a second thread in the file of one; open a merged stream alone, under a "
+    "name without a thread id",
+}
+
+
+class Header(NamedTuple):
+    file: TraceFile
+    version: int
+    file_type: int
+    thread: int
+
+    @property
+    def position(self) -> int:
+        """Threads are numbered by their ids, and per-core files by their names."""
+        return 0 if self.file.name.startswith("drmemtrace.core.") else self.thread
+
+
+def is_drmemtrace(file: TraceFile) -> bool:
+    """It starts with a header whose value, the version, is small."""
+    head = file.head
+    return head[:4] == bytes([HEADER, 0, 0, 0]) and head[5:8] == bytes(3) and head[9:10] == b"\0"
+
+
+def read_header(file: TraceFile) -> Header:
+    if not is_drmemtrace(file):
+        raise InputError(f"{file.label} does not start with a drmemtrace header")
+    if any(file.head[8:ENTRY_BYTES]):
+        raise InputError(f"{file.label} is from a 32-bit DynamoRIO; only 64-bit traces are read")
+    if (version := file.head[4]) > NEWEST_VERSION:
+        raise InputError(
+            f"{file.label} has drmemtrace version {version}; archsim reads up to {NEWEST_VERSION}"
+        )
+    entries = head_records(file, ENTRY_BYTES)[:32].view("<u2, <u2, <i8").ravel().tolist()
+    file_types = (value for *kind, value in entries if kind == [MARKER, FILE_TYPE])
+    threads = (value for kind, _, value in entries if kind == THREAD)
+    return Header(file, version, next(file_types, 0), next(threads, 0))
+
+
+class Decoder(Struct):
+    merged: Final[bool]  # whether other threads may appear
+    times: Final[bool]  # whether timestamps become TIME records
+    thread: int
+    pc: int = 0
+    next_pc: int = 0
+    entries: int = 0
+    last_type: int = HEADER
+
+
+@inlined
+def _put(state: Decoder, out: Columns, row: int, kind: int, address: int, size: int) -> int:
+    out.thread[row], out.pc[row] = state.thread, state.pc
+    return put(out, row, kind, address, max(size, 1))
+
+
+@inlined
+def _decode_one(state: Decoder, entry: int, size: int, value: int, out: Columns, row: int) -> int:
+    """Software prefetches, encodings and most markers give no record."""
+    if entry <= WRITE:
+        return _put(state, out, row, Kind.STORE if entry == WRITE else Kind.LOAD, value, size)
+    if entry >= TYPES or (entry == BUNDLE and size > LONGEST_BUNDLE):
+        return _UNKNOWN_ENTRY
+    if _INSTRUCTIONS[entry] != _NO_INSTRUCTION:
+        repeated = entry == NOT_FETCHED or (entry == MAYBE_FETCHED and value == state.pc)
+        state.pc, state.next_pc = value, value + size
+        if size and not repeated:  # without a size it only gives the PC
+            row = _put(state, out, row, _INSTRUCTIONS[entry], value, size)
+    elif entry == BUNDLE:
+        for place in range(size):
+            length = value >> 8 * place & 0xFF
+            state.pc, state.next_pc = state.next_pc, state.next_pc + length
+            row = _put(state, out, row, Kind.FETCH, state.pc, length)
+    elif entry == DATA_FLUSH and size:
+        row = _put(state, out, row, Kind.COPY_BACK, value, size)
+        row = _put(state, out, row, Kind.INVALIDATE, value, size)
+    elif entry == THREAD:
+        if value != state.thread and not state.merged:
+            return _ANOTHER_THREAD
+        state.thread = value
+    elif entry == MARKER and size == TIMESTAMP and state.times:
+        row = _put(state, out, row, Kind.TIME, value, 1)
+    return row
+
+
+@compiled
+def _decode(data: Vector[np.uint8], count: int, state: Decoder, out: Columns) -> int:
+    """Returns the rows filled, or a fault."""
+    row = 0
+    for at in range(0, count * ENTRY_BYTES, ENTRY_BYTES):
+        start = word_at(data, at)
+        state.entries += 1
+        state.last_type = entry = start & 0xFFFF
+        row = _decode_one(state, entry, start >> 16 & 0xFFFF, word_at(data, at + 4), out, row)
+        if row < 0:
+            break
+    return row
+
+
+def decode(header: Header, merged: bool, times: bool) -> Iterator[tuple[Columns, int]]:
+    """Columns and how many rows are filled."""
+    state = Decoder(merged=merged, times=times, thread=header.thread)
+    pool, label = ColumnPool(BATCH * LONGEST_BUNDLE), header.file.label
+    for data, count in batches(header.file, ENTRY_BYTES, BATCH):
+        out = pool.take()
+        if (rows := _decode(data, count, state, out)) < 0:
+            raise InputError(f"{label}, entry {state.entries}: {_FAULTS[rows]}")
+        if rows:
+            yield out, rows
+    if state.last_type not in (FOOTER, THREAD_EXIT):
+        raise InputError(f"{label} is truncated: it ends without drmemtrace's footer")

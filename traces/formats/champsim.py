@@ -1,0 +1,159 @@
+"""ChampSim's traces: a fixed-size record for each instruction, with its registers and addresses."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar, Final, NamedTuple
+
+import numpy as np
+
+from simulator import InputError
+from simulator.compiler import Struct, Vector, compiled, inlined, word_at
+from simulator.plugins import Block, Kind, Source, Traits
+from traces.binary import batches, head_records
+from traces.columns import BLOCK_RECORDS, ColumnPool, Columns, put
+from traces.file import TraceFile
+from traces.format import StreamFormat
+
+STACK_POINTER, FLAGS, INSTRUCTION_POINTER = 6, 25, 26
+SOURCES = 4  # source registers, and load addresses
+IS_BRANCH, TAKEN, REGISTERS = 8, 9, 10  # byte offsets; the PC is at 0
+FURTHEST = 255  # loads back that a dependence can name
+
+
+class Layout(NamedTuple):
+    record_bytes: int
+    destinations: int  # registers, and store addresses
+    stores: int  # the offset of the store addresses, which the load addresses follow
+
+
+STANDARD, CLOUDSUITE = Layout(64, 2, 16), Layout(96, 4, 24)
+
+# What each register number is, as a bit, so that an instruction's registers can be or-ed.
+_STACK, _FLAGS, _PC, _OTHER = 1, 2, 4, 8
+_ROLES = np.full(256, _OTHER, np.uint8)
+_ROLES[[0, STACK_POINTER, FLAGS, INSTRUCTION_POINTER]] = 0, _STACK, _FLAGS, _PC
+
+
+class Dataflow(Struct):
+    """Loads are numbered from 1."""
+
+    fed_by: Vector[np.int64]  # for each register, the latest load that its value came from, or 0
+    loads: int = 0
+    instructions: int = 0
+    record_bytes: Final[int]
+    destinations: Final[int]
+    stores: Final[int]
+
+
+@inlined
+def _put(out: Columns, row: int, kind: int, address: int, loads: int, needed: int) -> int:
+    back = loads + 1 - needed
+    out.dependence[row] = back if needed and back <= FURTHEST else 0
+    return put(out, row, kind, address, 1)
+
+
+@inlined
+def _is_conditional(reads: int, writes: int) -> bool:
+    """ChampSim's rule, as the record's own flag misses some branches."""
+    tests = reads & (_FLAGS | _OTHER) != 0
+    return writes & (_PC | _STACK) == _PC and reads & (_PC | _STACK) == _PC and tests
+
+
+@inlined
+def _decode_one(data: Vector[np.uint8], at: int, flow: Dataflow, out: Columns, row: int) -> int:
+    destinations = at + REGISTERS
+    sources = destinations + flow.destinations
+    reads = writes = needed = 0
+    for slot in range(SOURCES):
+        reads |= _ROLES[data[sources + slot]]
+        needed = max(needed, flow.fed_by[data[sources + slot]])
+    for slot in range(flow.destinations):
+        writes |= _ROLES[data[destinations + slot]]
+
+    first, loads = row, flow.loads
+    if _is_conditional(reads, writes):
+        kind = Kind.BRANCH_TAKEN if data[at + TAKEN] else Kind.BRANCH_NOT_TAKEN
+        row = _put(out, row, kind, word_at(data, at), loads, needed)
+    else:
+        row = _put(out, row, Kind.FETCH, word_at(data, at), loads, 0)
+    for slot in range(SOURCES):
+        address = word_at(data, at + flow.stores + 8 * (flow.destinations + slot))
+        if address:
+            row = _put(out, row, Kind.LOAD, address, loads, needed)
+            loads += 1
+    if loads > flow.loads:
+        needed = flow.loads = loads
+    for slot in range(flow.destinations):
+        address = word_at(data, at + flow.stores + 8 * slot)
+        if address:
+            row = _put(out, row, Kind.STORE, address, loads, needed)
+
+    # As in ChampSim, a fixed change to the stack pointer (push, pop, call) waits for nothing.
+    variable = row == first + 1 and writes & _PC == 0 and reads & _OTHER != 0
+    stack = flow.fed_by[STACK_POINTER]
+    for slot in range(flow.destinations):
+        flow.fed_by[data[destinations + slot]] = needed
+    if not variable:
+        flow.fed_by[STACK_POINTER] = stack
+    flow.fed_by[0] = flow.fed_by[INSTRUCTION_POINTER] = 0  # no register, and a predicted one
+    return row
+
+
+@compiled
+def _decode(data: Vector[np.uint8], count: int, flow: Dataflow, out: Columns) -> int:
+    """Returns the rows filled, or -1 at a record that is not ChampSim's."""
+    row = 0
+    for at in range(0, count * flow.record_bytes, flow.record_bytes):
+        flow.instructions += 1
+        if data[at + IS_BRANCH] | data[at + TAKEN] > 1:
+            return -1
+        row = _decode_one(data, at, flow, out, row)
+    return row
+
+
+def _fit(file: TraceFile, layout: Layout) -> float:
+    """In the wrong layout, many PCs fall on unused address slots."""
+    records = head_records(file, layout.record_bytes)
+    if not len(records) or records[:, IS_BRANCH : TAKEN + 1].max() > 1:
+        return 0.0
+    share = float(records[:, :8].any(axis=1).mean())
+    ends_whole = len(file.head) % layout.record_bytes == 0 or len(records) > 100
+    return share - (0.05 if ends_whole else 0.1) if share >= 0.75 else 0.0  # it has no signature
+
+
+class Champsim(StreamFormat):
+    """ChampSim's standard 64-byte records."""
+
+    layout: ClassVar[Layout] = STANDARD
+    suffixes: ClassVar[tuple[str, ...]] = (".champsim", ".champsimtrace")
+    traits = Traits(fetches=True, instructions=True, pcs=True, branches=True, dependences=True)
+
+    @classmethod
+    def recognise(cls, file: TraceFile) -> float:
+        return _fit(file, cls.layout)
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+        other = {STANDARD: (CLOUDSUITE, "cloudsuite"), CLOUDSUITE: (STANDARD, "champsim")}
+        layout, name = other[self.layout]
+        if _fit(file, layout) > 0.9 and not self.recognise(file):
+            raise InputError(
+                f"{file.label} has {layout.record_bytes}-byte records: --format {name}"
+            )
+
+    def read(self) -> Iterator[Block]:
+        flow = Dataflow(fed_by=np.zeros(256, np.int64), **self.layout._asdict())
+        most = BLOCK_RECORDS // (1 + SOURCES + self.layout.destinations)
+        pool = ColumnPool()
+        for data, count in batches(self.file, self.layout.record_bytes, most):
+            out = pool.take()
+            if (rows := _decode(data, count, flow, out)) < 0:
+                place = f"{self.file.label}, record {flow.instructions}"
+                raise InputError(f"{place}: not a ChampSim record, whose branch flags are 0 or 1")
+            yield out.block(rows, dependences=True)
+
+    @classmethod
+    def write(cls, source: Source, path: Path) -> None:
+        from traces.formats._champsim_writer import write_champsim
+
+        write_champsim(source, path, cls.layout)

@@ -1,0 +1,54 @@
+"""Dinero's binary format: a 32-bit address, a 16-bit size, a label and a pad byte."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simulator import InputError
+from simulator.compiler import Vector, compiled, word_at
+from simulator.plugins import Block, Kind
+from traces.binary import batches, head_records
+from traces.columns import BLOCK_RECORDS, ColumnPool, Columns, put, sized_accesses
+from traces.file import TraceFile
+from traces.format import StreamFormat
+from traces.formats.din import LABELS
+
+RECORD_BYTES = 8
+
+
+@compiled
+def _decode(data: Vector[np.uint8], count: int, out: Columns) -> int:
+    """Returns how many records were sound."""
+    for row in range(count):
+        record = word_at(data, row * RECORD_BYTES)
+        label, size = record >> 48 & 0xFF, record >> 32 & 0xFFFF
+        if label >= len(LABELS):
+            return row
+        kind = LABELS[label]
+        put(out, row, kind, record & 0xFFFFFFFF, size if size or kind >= Kind.COPY_BACK else 1)
+    return count
+
+
+class DineroBinary(StreamFormat):
+    """Dinero's binary format, with 32-bit addresses."""
+
+    @classmethod
+    def recognise(cls, file: TraceFile) -> float:
+        records = head_records(file, RECORD_BYTES)
+        size, label = records.view("<u2")[:, 2], records[:, 6]
+        likely = (label < len(LABELS)) & np.isin(size, [*range(1, 17), 32, 64]) | (label >> 1 == 2)
+        return 0.9 if len(records) and likely.all() else 0.0  # it has no signature
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+        self.traits = sized_accesses(fetches=2 in head_records(file, RECORD_BYTES)[:, 6])
+
+    def read(self) -> Iterator[Block]:
+        pool, done = ColumnPool(), 0
+        for data, count in batches(self.file, RECORD_BYTES, BLOCK_RECORDS):
+            out = pool.take()
+            sound = _decode(data, count, out)
+            done += sound
+            if sound < count:
+                raise InputError(f"{self.file.label}, record {done + 1}: a label is from 0 to 5")
+            yield out.block(count)

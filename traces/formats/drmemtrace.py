@@ -1,0 +1,117 @@
+"""DynamoRIO's drmemtrace: 12-byte entries, in a file for each thread or in one merged stream."""
+
+import heapq
+import itertools
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from simulator import InputError
+from simulator.plugins import Block, Kind, Source, Traits, Turns, skip_steps
+from traces.file import TraceFile
+from traces.format import Format
+from traces.formats._drmemtrace_entries import Header, decode, is_drmemtrace, read_header
+from traces.threads import SplitThreads
+
+log = logging.getLogger("archsim.traces")
+
+_TRACE_NAME = re.compile(r"[^.].*\.(mem)?trace(\.\w+)?")
+_BRANCH_VERSION = 5  # the first to say which way a conditional branch went
+_FETCHES_FILTERED, _DATA_FILTERED, _PER_CORE = 0x81, 0x101, 0x10000  # bits of the file type
+
+
+def _members(folder: Path) -> list[Path]:
+    """The trace files of a folder, or of the `trace` folder in it, where DynamoRIO puts them."""
+    inner = folder / "trace" if (folder / "trace").is_dir() else folder
+    return sorted(path for path in inner.iterdir() if _TRACE_NAME.fullmatch(path.name))
+
+
+class Drmemtrace(Format, Source):
+    """DynamoRIO's binary traces: a folder, or one stream."""
+
+    @classmethod
+    def recognise(cls, file: TraceFile) -> float:
+        if file.is_folder:
+            paths = _members(file.path)
+            named = any(file.path.glob("**/drmemtrace.*")) if not paths else False
+            return named or any(is_drmemtrace(TraceFile(path)) for path in paths[:8])
+        return is_drmemtrace(file) or bool(re.fullmatch(r"drmemtrace\..*\.raw(\.\w+)?", file.name))
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+        self.name = file.name
+        files = [TraceFile(path) for path in _members(file.path)] if file.is_folder else [file]
+        if not files or (".raw" in file.name and not is_drmemtrace(files[0])):
+            raise InputError(
+                f"{file.label} has no finished drmemtrace; raw traces need DynamoRIO's "
+                "post-processing first: drrun -t drmemtrace -indir FOLDER"
+            )
+        headers = [read_header(each) for each in files]
+        self.parts: list[Header] = sorted(headers, key=lambda header: header.position)
+        self.threads = len(self.parts)
+        first = self.parts[0]
+        fetches = not first.file_type & _FETCHES_FILTERED
+        if first.file_type & (_FETCHES_FILTERED | _DATA_FILTERED):
+            log.warning(
+                "%s was recorded through a cache, so its first level's hits are missing", file.label
+            )
+        self.traits = Traits(
+            fetches=fetches,
+            instructions=fetches,
+            pcs=True,
+            sizes=True,
+            branches=fetches and first.version >= _BRANCH_VERSION,
+        )
+
+    def source(self) -> Source:
+        """A lone stream is split unless it is known to hold one thread, or one core's turns."""
+        first = self.parts[0]
+        if (
+            self.threads > 1
+            or first.file_type & _PER_CORE
+            or f".{first.thread}." in first.file.name
+        ):
+            return self
+        decoded = decode(first, merged=True, times=False)
+        pcs = not self.traits.fetches
+        return SplitThreads(self, ((out.block(n, pcs), out.thread[:n]) for out, n in decoded))
+
+    def _blocks(self, thread: int, times: bool) -> Iterator[Block]:
+        part = self.parts[thread]
+        for out, count in decode(part, merged=bool(part.file_type & _PER_CORE), times=times):
+            yield out.block(count, pcs=not self.traits.fetches)
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        return skip_steps(self._blocks(thread, times=False), self.traits, start)
+
+    def order(self) -> Iterator[Turns] | None:
+        return self._by_timestamp() if self.threads > 1 else None
+
+    def _by_timestamp(self) -> Iterator[Turns]:
+        merged = heapq.merge(*map(self._stretches, range(self.threads)))
+        while batch := list(itertools.islice(merged, 256)):
+            _, thread, steps = np.array(batch, np.int64).T.copy()
+            yield Turns(thread[steps > 0], steps[steps > 0])
+
+    def _stretches(self, thread: int) -> Iterator[tuple[int, int, int]]:
+        """Each timestamp of a thread, the thread, and its steps until the next one."""
+        time = steps = 0
+        for block in self._blocks(thread, times=True):
+            stamps = np.flatnonzero(block.kind == Kind.TIME)
+            ends = np.cumsum(block.steps(self.traits))
+            *closed, still_open = np.diff(ends[stamps], prepend=-steps, append=ends[-1]).tolist()
+            for steps, following in zip(closed, block.address[stamps].tolist(), strict=True):
+                yield time, thread, steps
+                time = following
+            steps = still_open
+        yield time, thread, steps
+
+    def files(self) -> list[Path]:
+        return [part.file.path for part in self.parts]
+
+    def progress(self) -> float | None:
+        shares = [part.file.share_read or 0.0 for part in self.parts]
+        return None if self.file.is_pipe else sum(shares) / len(shares)

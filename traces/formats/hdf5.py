@@ -1,0 +1,200 @@
+"""The native format: a group of compressed columns for each thread. See docs/hdf5.md."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator import InputError, atomic_output
+from simulator.plugins import Block, Source, Traits, Turns, skip_steps
+from traces.checks import check_records
+from traces.columns import DTYPES
+from traces.export import ARCHIVES
+from traces.file import TraceFile
+from traces.format import Format
+
+NAME, VERSION = "archsim-trace", 1
+# Long chunks compress better and decode faster, but every thread holds a few in memory.
+LONGEST_CHUNK, SHORTEST_CHUNK = 2**18, 2**14
+ZSTD_LEVEL = 9
+
+
+def _open(path: Path, mode: str) -> Any:
+    import h5py
+    import hdf5plugin  # noqa: F401  (registers zstd)
+
+    # Whole chunks pass through once, so a chunk cache would only add a copy.
+    return h5py.File(path, mode, rdcc_nbytes=0, locking=False)
+
+
+class Hdf5(Format, Source):
+    """archsim's own format: compact, quick to decode, and seekable."""
+
+    suffixes = (".h5", ".hdf5")
+
+    @classmethod
+    def recognise(cls, file: TraceFile) -> float:
+        return file.head.startswith(b"\x89HDF\r\n\x1a\n")
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+        if not self.recognise(file):
+            raise InputError(f"{file.label} is not an HDF5 file")
+        if file.is_pipe or file.compressed:
+            raise InputError(f"{file.label}: HDF5 is read from a plain file, not a pipe or archive")
+        self.name, self.share_read = file.name, 0.0
+        with self._reading() as stored:
+            if stored.attrs.get("format") != NAME:
+                raise InputError(f"{file.label} is an HDF5 file, but not an archsim trace")
+            if (version := int(stored.attrs["version"])) > VERSION:
+                raise InputError(
+                    f"{file.label} has format version {version}, and this archsim reads up to "
+                    f"version {VERSION}; upgrade archsim"
+                )
+            known = {name: int(value) for name, value in stored["traits"].attrs.items()}
+            typed = {name: type(getattr(Traits, name))(value) for name, value in known.items()}
+            self.traits = Traits(**typed)
+            self.threads = len(stored["threads"])
+            self.has_order = "order" in stored
+            self._outcomes = dict(json.loads(stored.attrs.get("outcomes", "{}")))
+            if not self.threads:
+                raise ValueError("it has no threads")
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[Any]:
+        try:
+            with _open(self.file.path, "r") as stored:
+                yield stored
+        except InputError:
+            raise
+        except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+            raise InputError(f"{self.file.label} is truncated or damaged: {error}") from None
+
+    def source(self) -> Source:
+        return self
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        with self._reading() as stored:
+            group = stored[f"threads/{thread}"]
+            # The last place that is strictly before the step, as a step may begin earlier.
+            index = group["index"][()] if "index" in group else np.empty((0, 2), np.int64)
+            row, step = [(0, 0), *index[index[:, 1] < start].tolist()][-1]
+            yield from skip_steps(self._rows(group, row), self.traits, start - step)
+
+    def _rows(self, group: Any, first: int) -> Iterator[Block]:
+        columns = {name: group[name] for name in DTYPES if name in group}
+        shape, chunks = columns["kind"].shape, columns["kind"].chunks or (LONGEST_CHUNK,)
+        for name, column in columns.items():
+            if column.dtype != DTYPES[name] or column.shape != shape[:1]:
+                raise ValueError(f"{column.name} must hold {shape[0]} of {np.dtype(DTYPES[name])}")
+        rows = min(max(chunks[0], SHORTEST_CHUNK), LONGEST_CHUNK)
+        for row in range(first, shape[0], rows):
+            block = Block(**{name: column[row : row + rows] for name, column in columns.items()})
+            check_records(block, self.file.label, row)
+            self.share_read = (row + len(block)) / shape[0]
+            yield block
+
+    def order(self) -> Iterator[Turns] | None:
+        return self._turns() if self.has_order else None
+
+    def _turns(self) -> Iterator[Turns]:
+        with self._reading() as stored:
+            columns = stored["order/thread"], stored["order/steps"]
+            for row in range(0, len(columns[0]), SHORTEST_CHUNK):
+                thread, steps = (c[row : row + SHORTEST_CHUNK].astype(np.int64) for c in columns)
+                sound = thread.shape == steps.shape == (len(thread),)
+                if not sound or min(thread.min(), steps.min()) < 0 or thread.max() >= self.threads:
+                    raise ValueError("its order names threads or steps that do not exist")
+                yield Turns(thread, steps)
+
+    def files(self) -> list[Path]:
+        return [self.file.path]
+
+    def progress(self) -> float:
+        return self.share_read
+
+    def outcomes(self) -> Mapping[str, Any]:
+        return self._outcomes
+
+    @classmethod
+    def write(cls, source: Source, path: Path) -> None:
+        if path.suffix.lower() in ARCHIVES:
+            raise InputError(f"HDF5 is compressed already; leave {path.suffix} off {path}")
+        write_hdf5(source, path)
+
+
+class _Table:
+    """Columns that grow together, a whole chunk at a time: a partial one is compressed twice."""
+
+    def __init__(self, group: Any, dtypes: Mapping[str, str], chunk: int) -> None:
+        self.group, self.chunk = group, chunk
+        self.waiting = {name: np.zeros(chunk, dtype) for name, dtype in dtypes.items()}
+        self.stored = self.held = 0
+
+    def extend(self, columns: Mapping[str, NDArray[Any]]) -> Iterator[dict[str, NDArray[Any]]]:
+        """Add rows, and yield each chunk that they complete."""
+        done, length = 0, len(next(iter(columns.values())))
+        while done < length:
+            count = min(length - done, self.chunk - self.held)
+            for name, column in columns.items():
+                if name not in self.waiting:  # a column may begin late; earlier rows read as zero
+                    self.waiting[name] = np.zeros(self.chunk, column.dtype)
+                self.waiting[name][self.held : self.held + count] = column[done : done + count]
+            done, self.held = done + count, self.held + count
+            if self.held == self.chunk:
+                yield self.waiting
+                self.flush()
+
+    def flush(self) -> None:
+        import hdf5plugin
+
+        for name, rows in self.waiting.items():
+            if name not in self.group:
+                self.group.create_dataset(
+                    name, (0,), rows.dtype, maxshape=(None,), chunks=(max(self.held, 1),),
+                    fletcher32=True, **hdf5plugin.Zstd(ZSTD_LEVEL),
+                )  # fmt: skip
+            self.group[name].resize((self.stored + self.held,))
+            self.group[name][self.stored :] = rows[: self.held]
+            rows[:] = 0
+        self.stored, self.held = self.stored + self.held, 0
+
+
+def _write_thread(group: Any, source: Source, thread: int) -> None:
+    chunk = max(LONGEST_CHUNK >> (source.threads - 1).bit_length(), SHORTEST_CHUNK)
+    table = _Table(group, {name: DTYPES[name] for name in ("kind", "address", "size")}, chunk)
+    index = [(0, 0)]
+    for block in source.blocks(thread):
+        for full in table.extend(block.columns()):
+            row, step = index[-1]
+            index.append((row + chunk, step + int(Block(**full).steps(source.traits).sum())))
+    table.flush()
+    group["index"] = np.array(index, np.int64)
+
+
+def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
+    """Store all of a source. It is read once: thread by thread, and then its order."""
+    with atomic_output(path, source.files()) as partial, _open(partial, "w") as stored:
+        for thread in range(source.threads):
+            _write_thread(stored.create_group(f"threads/{thread}"), source, thread)
+        if (order := source.order()) is not None:
+            dtypes = {"thread": "<u2", "steps": "<i8"}
+            table = _Table(stored.create_group("order"), dtypes, SHORTEST_CHUNK)
+            for turns in order:
+                for _ in table.extend(vars(turns)):
+                    pass
+            table.flush()
+        stored.create_group("traits").attrs.update(dataclasses.asdict(source.traits))
+        # Last, so that what a killed process leaves behind is not taken for a trace.
+        stored.attrs.update(
+            source=source.name.encode(errors="replace").decode(),
+            outcomes=json.dumps(dict(source.outcomes())),
+            version=VERSION,
+            format=NAME,
+        )

@@ -1,0 +1,99 @@
+"""Pin's pinatrace: `PC: R|W address`, to which its variants add a size or a thread."""
+
+import logging
+
+from simulator.compiler import inlined, likely, word_at
+from simulator.plugins import Traits
+from traces.columns import LARGEST_SIZE, Columns, put
+from traces.fields import (
+    BAD,
+    Text,
+    decimal_field,
+    ends_field,
+    ends_line,
+    expect,
+    gap,
+    hex_field,
+    number_field,
+    read_or_write,
+    skip_blanks,
+    word,
+    word_field,
+)
+from traces.file import TraceFile
+from traces.text import HEX, MALFORMED, Lines, TextFormat, head_lines, line_by_line, share_matching
+
+log = logging.getLogger("archsim.traces")
+
+PCS, HEX_ADDRESSES, SIZES, THREADS = range(4)  # in the layout
+COLON, SEMICOLON = b":;"
+_TID = word("TID")
+_NULL = int.from_bytes(b"(nil)", "little")  # how C prints address 0
+
+
+@inlined
+def _address(text: Text, at: int, in_hex: bool) -> tuple[int, int]:
+    value, after = hex_field(text, at) if in_hex else number_field(text, at)
+    if likely(after != BAD) or word_at(text, at) & 0xFFFFFFFFFF != _NULL:
+        return value, after
+    return 0, at + 5
+
+
+@inlined
+def _thread(text: Text, at: int) -> tuple[int, int]:
+    """From `; TID: n`, after whatever value comes first."""
+    while text[at] != SEMICOLON and not ends_line(text, at):
+        if at == BAD:
+            return 0, BAD
+        at += 1
+    label, at = word_field(text, expect(text, at, SEMICOLON))
+    return decimal_field(text, expect(text, at, COLON) if label == _TID else BAD)
+
+
+@inlined
+def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
+    text, layout, size = lines.text, lines.layout, 1
+    at = skip_blanks(text, at)
+    if layout[PCS]:
+        out.pc[row], at = hex_field(text, at)
+        at = expect(text, at, COLON)
+    kind, at = read_or_write(text, at)
+    address, at = _address(text, gap(text, at), layout[HEX_ADDRESSES] != 0)
+    if layout[SIZES]:
+        size, at = decimal_field(text, gap(text, at))
+    if layout[THREADS]:
+        if not ends_field(text, at) and text[at] != SEMICOLON:
+            return MALFORMED
+        out.thread[row], at = _thread(text, at)
+    # The value that follows a size is of no use.
+    whole = ends_field(text, at) if layout[SIZES] else ends_line(text, at)
+    if not whole or not 0 <= size <= LARGEST_SIZE:
+        return MALFORMED
+    return put(out, row, kind, address, max(size, 1))
+
+
+class Pinatrace(TextFormat):
+    """The output of Pin's pinatrace example, in its common variants."""
+
+    pattern = rf"{HEX}\s*:\s*[rw]\s+({HEX}|\(nil\))([\s;].*)?|[rw]\s+{HEX}\s*(;\s*tid.*)?"
+    parse = line_by_line(_parse_line)
+
+    def __init__(self, file: TraceFile) -> None:
+        super().__init__(file)
+
+        def usual(pattern: str) -> bool:
+            return share_matching(pattern, head_lines(file)) > 0.5
+
+        self.pc_column = pcs = usual(r"\w+\s*:.*")
+        self.thread_column = usual(r".*;\s*tid.*")
+        sizes = usual(r"(\w+\s*:\s*)?[rw]\s+[^\s;]+\s+\d.*")
+        # Only the variant without PCs has been seen to print decimal addresses.
+        in_hex = pcs or self.head_has(r"[rw]\s+\d*[a-f]")
+        self.layout = (pcs, in_hex, sizes, self.thread_column)
+        self.traits = Traits(pcs=pcs, sizes=sizes)
+        example = "0x400526: " * pcs + "R 0x601040" + " 8" * sizes + "; TID: 0" * self.thread_column
+        self.expected = f"a record like the first ones, such as {example!r}"
+
+    def finish(self, last_line: bytes) -> None:
+        if self.pc_column and b"#eof" not in last_line.lower().replace(b" ", b""):
+            log.warning("%s does not end with #eof, so it may be truncated", self.file.label)

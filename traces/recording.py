@@ -1,0 +1,120 @@
+"""Tracing a program with valgrind's lackey, straight into HDF5."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from simulator import InputError, atomic_output
+from traces.file import TraceFile
+from traces.formats.hdf5 import write_hdf5
+from traces.formats.lackey import Lackey
+from traces.regions import Region
+
+log = logging.getLogger("archsim.traces")
+
+LACKEY = [
+    "--tool=lackey",
+    "--trace-mem=yes",
+    "--trace-sched=yes",  # its messages give a second thread away
+    "--basic-counts=yes",  # and these end with the exit code, which shows that the log is whole
+    "--trace-children=no",
+    "--child-silent-after-fork=yes",
+    "--command-line-only=yes",  # a .valgrindrc could change the log
+    "--vgdb=no",
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    path: Path
+    exit_status: int | None  # the program's, or None if it was stopped at the limit
+
+
+class _Log(Lackey):
+    """Lackey's log while it is written."""
+
+    exited = ended = False
+
+    def odd_line(self, line: bytes, number: int) -> int:
+        self.exited |= re.match(rb"==\d+== Exit code:", line) is not None
+        return super().odd_line(line, number)
+
+    def finish(self, last_line: bytes) -> None:
+        self.ended = True
+
+
+def record(
+    out: str | os.PathLike[str],
+    command: Sequence[str | os.PathLike[str]],
+    fast_forward: int = 0,
+    limit: int | None = None,
+    stdout: IO[Any] | int | None = None,
+) -> Recording:
+    """Run a single-threaded program and store its trace. Its child processes are left out.
+
+    The program keeps this process's input and outputs, unless `stdout` redirects one. It is
+    stopped once `limit` instructions have been stored, after the first `fast_forward`.
+    """
+    if isinstance(command, str) or not command:
+        raise InputError("give the program and its arguments as a list, or after -- in a command")
+    words = [os.fspath(word) for word in command]
+    if not shutil.which("valgrind"):
+        raise InputError(
+            "recording needs valgrind, which is not on PATH; install it with "
+            "`sudo apt install valgrind` or `sudo dnf install valgrind`"
+        )
+    if not (program := shutil.which(words[0])):
+        raise InputError(f"{words[0]} is not a program that can be run")
+    inputs = [program, *filter(os.path.isfile, words[1:])]
+    with atomic_output(out, inputs) as partial, _lackey(words, stdout) as (process, pipe):
+        file = TraceFile(pipe)
+        file.label = file.name = shlex.join(words)
+        trace = _Log(file)
+        if not trace.traits.fetches:
+            raise InputError(f"valgrind could not run {words[0]}")
+        write_hdf5(Region(trace, fast_forward, limit), partial)
+        status = process.wait() if trace.ended else None
+        if status is not None and not trace.exited:
+            raise InputError(
+                f"the trace of {words[0]} stops before the program did: it was killed, or it "
+                "replaced itself with another (exec), as wrappers do; record the real program"
+            )
+    if status:
+        log.warning("%s exited with status %d; its trace is kept", words[0], status)
+    return Recording(Path(out), status)
+
+
+@contextlib.contextmanager
+def _lackey(
+    words: list[str], stdout: IO[Any] | int | None
+) -> Iterator[tuple[subprocess.Popen[bytes], Path]]:
+    """Valgrind, and the named pipe of its log. A descriptor would stay open in its children."""
+    with tempfile.TemporaryDirectory(prefix="archsim-") as folder:
+        pipe = Path(folder) / "lackey"
+        os.mkfifo(pipe)
+        target = str(pipe).replace("%", "%%")
+        process = subprocess.Popen(
+            ["valgrind", *LACKEY, f"--log-file={target}", "--", *words], stdout=stdout
+        )
+
+        def hold_open() -> None:
+            """So that the reader starts and ends even if valgrind never opens its log."""
+            with contextlib.suppress(OSError), pipe.open("wb"):
+                process.wait()
+
+        threading.Thread(target=hold_open, daemon=True).start()
+        try:
+            yield process, pipe
+        finally:
+            process.kill()
+            process.wait()
