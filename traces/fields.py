@@ -56,7 +56,7 @@ _HEX_PREFIX, _R, _W = word("0x"), word("r"), word("w")
 
 @inlined
 def skip_blanks(text: Text, at: int) -> int:
-    while unlikely(text[at] == SPACE or text[at] == TAB):
+    while unlikely(text[at] <= SPACE) and (text[at] == SPACE or text[at] == TAB):
         at += 1
     return at
 
@@ -85,6 +85,8 @@ def ends_line(text: Text, at: int) -> bool:
     """Whether only blanks or a `#` comment are left."""
     if likely(text[at] == NEWLINE):
         return True
+    if text[at] > HASH:
+        return False
     last = text[skip_blanks(text, at)]
     return last in (NEWLINE, RETURN, HASH)
 
@@ -148,6 +150,14 @@ def small_field(text: Text, at: int) -> tuple[int, int]:
     if likely(0 <= digit <= 9 and text[at + 1] < ZERO):
         return digit, at + 1
     return decimal_field(text, at)
+
+
+@inlined
+def small_hex_field(text: Text, at: int) -> tuple[int, int]:
+    digit = text[at] - ZERO
+    if likely(0 <= digit <= 9 and text[at + 1] < ZERO):
+        return digit, at + 1
+    return hex_field(text, at)
 
 
 @inlined

@@ -34,7 +34,7 @@ class Trace(Source):
         return self.records.order()
 
     def files(self) -> list[Path]:
-        return self.records.files()
+        return self.records.files() or [self.file.path]
 
     def progress(self) -> float | None:
         return self.records.progress()

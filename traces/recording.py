@@ -84,12 +84,15 @@ def record(
             raise InputError(f"valgrind could not run {words[0]}")
         write_hdf5(Region(trace, fast_forward, limit), partial)
         status = process.wait() if trace.ended else None
-        if status is not None and not trace.exited:
-            raise InputError(
-                f"the trace of {words[0]} stops before the program did: it was killed, or it "
-                "replaced itself with another (exec), as wrappers do; record the real program"
-            )
-    if status:
+        if status is not None and status < 0 and not trace.exited:
+            raise InputError(f"valgrind was killed by signal {-status}, so the trace is not whole")
+    if status is not None and not trace.exited:
+        log.warning(
+            "the trace ends early: %s replaced itself with another program, as wrappers do, or "
+            "valgrind failed; record the real program",
+            words[0],
+        )
+    elif status:
         log.warning("%s exited with status %d; its trace is kept", words[0], status)
     return Recording(Path(out), status)
 

@@ -84,7 +84,7 @@ def _with_cycles(
 class Dramsim3(TextFormat):
     """DRAMsim3's timed memory requests."""
 
-    pattern = rf"{HEX}\s+[a-z_]*[g-z][a-z_]*\s+\d+"
+    pattern = rf"(?!\d{{1,4}}\s+[rw]\s){HEX}\s+[a-z_]*[g-z][a-z_]*\s+\d+"  # but not `0 r 10`
     expected = "a hex address, READ or WRITE, and a cycle, such as '0x2000D5C0 READ 30'"
     parse = line_by_line(_parse_line)
     traits = Traits(times=True, filtered=True)

@@ -22,15 +22,17 @@ from traces.format import Format
 NAME, VERSION = "archsim-trace", 1
 # Long chunks compress better and decode faster, but every thread holds a few in memory.
 LONGEST_CHUNK, SHORTEST_CHUNK = 2**18, 2**14
-ZSTD_LEVEL = 9
+ZSTD_LEVEL, SHORT_ZSTD_LEVEL = 9, 19  # a short trace can afford the slow one
 
 
 def _open(path: Path, mode: str) -> Any:
     import h5py
     import hdf5plugin  # noqa: F401  (registers zstd)
 
+    # Small headers, which count in a short trace, and yet widely readable.
+    layout = {"libver": ("v110", "v110"), "meta_block_size": 256} if mode == "w" else {}
     # Whole chunks pass through once, so a chunk cache would only add a copy.
-    return h5py.File(path, mode, rdcc_nbytes=0, locking=False)
+    return h5py.File(path, mode, rdcc_nbytes=0, locking=False, **layout)
 
 
 class Hdf5(Format, Source):
@@ -50,7 +52,7 @@ class Hdf5(Format, Source):
             raise InputError(f"{file.label}: HDF5 is read from a plain file, not a pipe or archive")
         self.name, self.share_read = file.name, 0.0
         with self._reading() as stored:
-            if stored.attrs.get("format") != NAME:
+            if np.asarray(stored.attrs.get("format", ""), str).tolist() != NAME:
                 raise InputError(f"{file.label} is an HDF5 file, but not an archsim trace")
             if (version := int(stored.attrs["version"])) > VERSION:
                 raise InputError(
@@ -154,11 +156,13 @@ class _Table:
     def flush(self) -> None:
         import hdf5plugin
 
+        chunk = self.chunk if self.stored else max(self.held, 1)
+        level = ZSTD_LEVEL if chunk == self.chunk or chunk > 2**16 else SHORT_ZSTD_LEVEL
         for name, rows in self.waiting.items():
             if name not in self.group:
                 self.group.create_dataset(
-                    name, (0,), rows.dtype, maxshape=(None,), chunks=(max(self.held, 1),),
-                    fletcher32=True, **hdf5plugin.Zstd(ZSTD_LEVEL),
+                    name, (0,), rows.dtype, maxshape=(None,), chunks=(chunk,),
+                    fletcher32=True, **hdf5plugin.Zstd(level),
                 )  # fmt: skip
             self.group[name].resize((self.stored + self.held,))
             self.group[name][self.stored :] = rows[: self.held]
@@ -175,7 +179,8 @@ def _write_thread(group: Any, source: Source, thread: int) -> None:
             row, step = index[-1]
             index.append((row + chunk, step + int(Block(**full).steps(source.traits).sum())))
     table.flush()
-    group["index"] = np.array(index, np.int64)
+    if len(index) > 1:
+        group["index"] = np.array(index, np.int64)
 
 
 def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
@@ -193,8 +198,8 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
         stored.create_group("traits").attrs.update(dataclasses.asdict(source.traits))
         # Last, so that what a killed process leaves behind is not taken for a trace.
         stored.attrs.update(
-            source=source.name.encode(errors="replace").decode(),
-            outcomes=json.dumps(dict(source.outcomes())),
+            source=np.bytes_(source.name.encode(errors="replace")),
+            outcomes=np.bytes_(json.dumps(dict(source.outcomes()))),
             version=VERSION,
-            format=NAME,
+            format=np.bytes_(NAME),
         )

@@ -97,7 +97,7 @@ class Lackey(TextFormat):
                 f"{self.file.label} starts threads, and lackey does not say which one made an "
                 "access; trace it with DynamoRIO's drmemtrace, whose output archsim reads"
             )
-        if re.match(_VALGRIND.encode(), line.lstrip()):
+        if re.match(_VALGRIND.encode(), line.lstrip()) or line.startswith(b"SCHEDSETJMP"):
             return len(line)
         if not self.has_messages or re.match(rb"I  | [LSM] |\s*[ILSMilsm]\s+\w+,\S*\s*$", line):
             return super().odd_line(line, number)

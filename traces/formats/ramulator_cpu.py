@@ -7,7 +7,7 @@ unfiltered one has R or W in that place.
 from simulator.compiler import inlined
 from simulator.plugins import Kind, Operation, Traits
 from traces.columns import Columns, put
-from traces.fields import decimal_field, ends_line, gap, number_field, read_or_write, skip_blanks
+from traces.fields import ends_line, gap, number_field, read_or_write, skip_blanks, small_field
 from traces.file import TraceFile
 from traces.text import MALFORMED, NUMBER, Lines, TextFormat, line_by_line
 
@@ -17,7 +17,7 @@ FILTERED = 0  # in the layout
 @inlined
 def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     text = lines.text
-    bubbles, at = decimal_field(text, skip_blanks(text, at))
+    bubbles, at = small_field(text, skip_blanks(text, at))
     address, at = number_field(text, gap(text, at))
     put(out, row, Kind.COMPUTE, bubbles, Operation.INTEGER)
     row = put(out, row + (bubbles != 0), Kind.LOAD, address, 1)

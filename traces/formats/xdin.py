@@ -7,7 +7,7 @@ import numpy as np
 from simulator.compiler import inlined
 from simulator.plugins import Kind, Source
 from traces.columns import LARGEST_SIZE, Columns, put, sized_accesses
-from traces.fields import LOWER_CASE, ends_field, gap, hex_field, skip_blanks
+from traces.fields import LOWER_CASE, ends_field, gap, hex_field, skip_blanks, small_hex_field
 from traces.file import TraceFile
 from traces.formats._dinero_writer import write_dinero
 from traces.formats.din import LABELS
@@ -26,7 +26,7 @@ def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     if kind < 0:
         return MALFORMED
     address, at = hex_field(text, gap(text, at + 1))
-    size, at = hex_field(text, gap(text, at))
+    size, at = small_hex_field(text, gap(text, at))
     if not ends_field(text, at) or not 0 <= size <= LARGEST_SIZE:
         return MALFORMED
     return put(out, row, kind, address, size if size or kind >= Kind.COPY_BACK else 1)
