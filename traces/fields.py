@@ -92,6 +92,13 @@ def ends_line(text: Text, at: int) -> bool:
 
 
 @inlined
+def is_blank(text: Text, at: int) -> bool:
+    """Whether a line is empty or plainly a comment. `#N/A`, say, is left to its format."""
+    at = skip_blanks(text, at)
+    return text[at + 1] <= SPACE if text[at] == HASH else text[at] in (NEWLINE, RETURN)
+
+
+@inlined
 def ends_field(text: Text, at: int) -> bool:
     return text[at] <= SPACE or text[at] == HASH
 

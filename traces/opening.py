@@ -1,5 +1,6 @@
 """Opening a trace: finding its format, by name or from its contents."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,8 @@ from simulator.plugins import Block, Source, Turns, registered
 from traces.file import TraceFile
 from traces.format import format_class
 from traces.text import head_lines, share_matching
+
+log = logging.getLogger("archsim.traces")
 
 
 class Trace(Source):
@@ -75,7 +78,8 @@ def _recognise(file: TraceFile) -> str:
             f"{file.label} holds Ramulator's DRAM coordinates, which are not addresses"
         )
     if len(file.head) < 4096 and not head_lines(file):
-        return "din"  # an empty trace, in any text format
+        log.warning("%s has no records", file.label)
+        return "din"  # or any other text format
     raise InputError(
         f"{file.label} is not a trace in a recognised format; "
         f"--format takes {', '.join(fits)}, or your own file.py:Class"

@@ -4,7 +4,7 @@ import codecs
 import functools
 import re
 from collections.abc import Callable, Iterator
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from simulator.compiler import (
 )
 from simulator.plugins import Block, Source
 from traces.columns import ColumnPool, Columns
-from traces.fields import BAD, NEWLINE, RETURN, Text, ends_line
+from traces.fields import BAD, NEWLINE, RETURN, Text, is_blank
 from traces.file import HEAD_BYTES, Stream, TraceFile
 from traces.format import StreamFormat
 from traces.threads import SplitThreads
@@ -89,7 +89,7 @@ def line_by_line(parse_line: LineParser) -> Parser:
             for line in range(count):
                 after = parse_line(lines, at, out, row)
                 if unlikely(after < 0):
-                    if not ends_line(lines.text, at):
+                    if not is_blank(lines.text, at):
                         lines.at, lines.stopped_at = at, lines.ends[line]
                         lines.number += line
                         return row
@@ -141,6 +141,9 @@ class TextFormat(StreamFormat):
 
     def odd_line(self, line: bytes, number: int) -> int:
         """Deal with a line that the parser refused: raise, or say how many bytes to pass over."""
+        return len(line) if line.lstrip().startswith(b"#") else self.refuse(line, number)
+
+    def refuse(self, line: bytes, number: int) -> NoReturn:
         shown = line[:80].decode(errors="replace").strip()
         place = f"{self.file.label}, line {number}"
         raise InputError(f"{place}: expected {self.expected}, not {shown!r}")

@@ -216,6 +216,7 @@ def test_csv_reads_a_column_as_hex_if_it_has_hex_letters(tmp_path):
     [
         ("address,addr\n1,2\n", "address and addr mean the same"),
         ("address,kind\n1,R\n1.4E+14,R\n", "line 3"),
+        ("address,kind\n#N/A,R\n", "line 2"),
         ("address,kind\n1,\n", "line 2"),
         ("address,kind\n1\n", "line 2"),
         ("address,kind\n1,R,7\n", "line 2"),

@@ -12,6 +12,7 @@ from simulator.plugins import Kind, Traits
 from traces.columns import LARGEST_SIZE, Columns, put
 from traces.fields import (
     BAD,
+    HASH,
     NEWLINE,
     RETURN,
     SPACE,
@@ -21,6 +22,7 @@ from traces.fields import (
     ends_line,
     has_hex_prefix,
     hex_field,
+    is_blank,
     meaning,
     number_field,
     small_field,
@@ -84,7 +86,7 @@ def _kind(text: Text, at: int) -> tuple[int, int]:
 def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     text, separator = lines.text, lines.layout[0]
     address, kind, size = 0, Kind.LOAD.value, 1
-    if unlikely(text[at] == ord("#")):
+    if unlikely(text[at] == HASH) and is_blank(text, at):
         return row
     for column in range(1, len(lines.layout)):
         role = lines.layout[column]
@@ -185,5 +187,7 @@ class Csv(TextFormat):
         self.expected = f"a row of {', '.join(names)}, with whole numbers and kinds such as R or W"
 
     def odd_line(self, line: bytes, number: int) -> int:
-        """Spreadsheets save an empty row as its separators."""
+        """Spreadsheets save an empty row as its separators, and a failed cell as `#N/A`."""
+        if re.match(rb"#([A-Z/0]+[!?]|N/A|#+[,;\t|])", line):
+            self.refuse(line, number)
         return super().odd_line(line, number) if line.strip(b',;|" \t\r') else len(line)

@@ -99,8 +99,10 @@ class Lackey(TextFormat):
             )
         if re.match(_VALGRIND.encode(), line.lstrip()) or line.startswith(b"SCHEDSETJMP"):
             return len(line)
-        if not self.has_messages or re.match(rb"I  | [LSM] |\s*[ILSMilsm]\s+\w+,\S*\s*$", line):
+        if not self.has_messages:
             return super().odd_line(line, number)
+        if re.match(rb"I  | [LSM] |\s*[ILSMilsm]\s+\w+,\S*\s*$", line):
+            self.refuse(line, number)
         if not self.warned:
             log.warning("%s: passing over the program's output, from line %d", self.name, number)
             self.warned = True
