@@ -4,9 +4,8 @@ import os
 from pathlib import Path
 
 from simulator import InputError
-from simulator.plugins import Source, registered
-from traces.export import ARCHIVES
-from traces.format import format_class
+from simulator.plugins import Source
+from traces.format import format_by_suffix, format_class, format_suffixes
 
 
 def write_trace(source: Source, path: str | os.PathLike[str], format: str | None = None) -> None:
@@ -15,12 +14,7 @@ def write_trace(source: Source, path: str | os.PathLike[str], format: str | None
     Without `format`, the suffix decides. A last suffix of .gz, .xz, .bz2 or .zst compresses.
     """
     target = Path(path)
-    format_class(format or _by_suffix(target)).write(source, target)
-
-
-def _by_suffix(path: Path) -> str:
-    suffix = (path.with_suffix("") if path.suffix.lower() in ARCHIVES else path).suffix.lower()
-    formats = {each: name for name in registered("format") for each in format_class(name).suffixes}
-    if suffix not in formats:
-        raise InputError(f"end {path} in one of {', '.join(formats)}, or name a format with --to")
-    return formats[suffix]
+    if not (format := format or format_by_suffix(target)):
+        suffixes = ", ".join(format_suffixes())
+        raise InputError(f"end {path} in one of {suffixes}, or name a format with --to")
+    format_class(format).write(source, target)

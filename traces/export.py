@@ -14,10 +14,10 @@ from simulator.compiler import inlined, shift_right
 from simulator.plugins import Block, Kind, Source
 from traces.columns import BLOCK_RECORDS
 from traces.fields import Text
+from traces.file import ARCHIVES
 
 log = logging.getLogger("archsim.traces")
 
-ARCHIVES = (".gz", ".xz", ".bz2", ".zst")
 LONGEST_OUTPUT_LINE = 48
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 

@@ -15,6 +15,7 @@ from xopen import xopen
 from simulator import InputError
 
 HEAD_BYTES = 2**16
+ARCHIVES = (".gz", ".xz", ".bz2", ".zst")
 _ZIP = b"PK\x03\x04"
 _UNREAD_ARCHIVES = {b"\xff\x06\0\0sNaPpY": "snappy", b"\x04\x22\x4d\x18": "lz4"}
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from simulator import InputError
-from simulator.plugins import Block, Source, look_up, skip_steps
-from traces.file import TraceFile
+from simulator.plugins import Block, Source, look_up, registered, skip_steps
+from traces.file import ARCHIVES, TraceFile
 
 
 class Format(abc.ABC):
     """A way to store traces. It is built on one file, and gives that file as a source."""
 
-    suffixes: ClassVar[tuple[str, ...]] = ()  # of the files that `write` makes
+    suffixes: ClassVar[tuple[str, ...]] = ()  # they choose the format to write, and settle doubts
 
     def __init__(self, file: TraceFile) -> None:
         self.file = file
@@ -39,6 +39,15 @@ def format_class(name: str) -> type[Format]:
     if not issubclass(found, Format):
         raise InputError(f"{name} is not a trace format: it must subclass traces.Format")
     return found
+
+
+def format_suffixes() -> dict[str, str]:
+    return {each: name for name in registered("format") for each in format_class(name).suffixes}
+
+
+def format_by_suffix(path: Path) -> str | None:
+    unpacked = path.with_suffix("") if path.suffix.lower() in ARCHIVES else path
+    return format_suffixes().get(unpacked.suffix.lower())
 
 
 class StreamFormat(Format, Source):

@@ -9,7 +9,7 @@ from typing import Any
 from simulator import InputError
 from simulator.plugins import Block, Source, Turns, registered
 from traces.file import TraceFile
-from traces.format import format_class
+from traces.format import format_by_suffix, format_class
 from traces.text import head_lines, share_matching
 
 log = logging.getLogger("archsim.traces")
@@ -63,6 +63,9 @@ def sample_trace() -> Trace:
 
 def _recognise(file: TraceFile) -> str:
     fits = {name: format_class(name).recognise(file) for name in registered("format")}
+    named = format_by_suffix(file.path)
+    if named and fits[named] >= 0.5:
+        return named
     best = max(fits.values())
     candidates = [name for name, fit in fits.items() if fit == best]
     if best >= 0.5 and len(candidates) == 1:

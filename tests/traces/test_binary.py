@@ -79,6 +79,10 @@ def test_champsim_jumps_calls_and_returns_are_not_conditional(tmp_path):
     assert dependences(tmp_path, *(champsim(1, w, r, taken=1) for w, r in shapes)) == []
 
 
+def test_champsim_loads_alone_are_not_taken_for_cloudsuite(tmp_path):
+    assert opened(tmp_path, champsim(4, loads=[8]) * 300).format == "champsim"
+
+
 def test_champsim_faults(tmp_path):
     with pytest.raises(InputError, match=r"truncated.*10 bytes into a record of 64"):
         rows(opened(tmp_path, champsim(4) * 9 + bytes(10)))
@@ -136,6 +140,10 @@ def test_drmemtrace_folder_is_merged_by_timestamp(tmp_path):
     trace = open_trace(tmp_path)
     assert order(trace) == [0] * 20_000 + [1] * 3 + [0] * 3
     assert column(trace, "address", 1) == [20, 25, 25]
+
+    (folder / "copy").write_bytes(late)
+    with pytest.raises(InputError, match="both hold thread 100"):
+        open_trace(tmp_path)
 
 
 def test_drmemtrace_stream_of_several_threads(tmp_path):

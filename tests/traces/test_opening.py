@@ -93,6 +93,8 @@ def test_files_that_cannot_be_told(tmp_path, content, cause):
 def test_a_named_format_settles_it(tmp_path):
     assert column(opened(tmp_path, "0 1000\n", "din"), "address") == [0x1000]
     assert column(opened(tmp_path, "0 1000\n", "ramulator-cpu"), "address") == [1000]
+    assert opened(tmp_path, "0 1000\n", name="a.din").format == "din"
+    assert opened(tmp_path, "r 1000 4\n", name="a.din").format == "xdin"
     with pytest.raises(InputError, match="did you mean 'lackey'"):
         opened(tmp_path, "", "lacky")
 

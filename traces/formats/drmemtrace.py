@@ -18,15 +18,25 @@ from traces.threads import SplitThreads
 
 log = logging.getLogger("archsim.traces")
 
-_TRACE_NAME = re.compile(r"[^.].*\.(mem)?trace(\.\w+)?")
+_TRACE_NAME = re.compile(r".*\.(mem)?trace(\.\w+)?")
 _BRANCH_VERSION = 5  # the first to say which way a conditional branch went
 _FETCHES_FILTERED, _DATA_FILTERED, _PER_CORE = 0x81, 0x101, 0x10000  # bits of the file type
+
+
+def _is_member(path: Path) -> bool:
+    """By name too, so that a damaged thread is an error and does not go missing."""
+    if path.name.startswith(".") or not path.is_file():
+        return False
+    try:
+        return bool(_TRACE_NAME.fullmatch(path.name)) or is_drmemtrace(TraceFile(path))
+    except InputError:
+        return False  # DynamoRIO keeps other archives beside the threads
 
 
 def _members(folder: Path) -> list[Path]:
     """The trace files of a folder, or of the `trace` folder in it, where DynamoRIO puts them."""
     inner = folder / "trace" if (folder / "trace").is_dir() else folder
-    return sorted(path for path in inner.iterdir() if _TRACE_NAME.fullmatch(path.name))
+    return sorted(filter(_is_member, inner.iterdir()))
 
 
 class Drmemtrace(Format, Source):
@@ -35,9 +45,8 @@ class Drmemtrace(Format, Source):
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
         if file.is_folder:
-            paths = _members(file.path)
-            named = any(file.path.glob("**/drmemtrace.*")) if not paths else False
-            return named or any(is_drmemtrace(TraceFile(path)) for path in paths[:8])
+            named = any(file.path.glob("drmemtrace.*.*")) or any(file.path.glob("raw/drmemtrace.*"))
+            return named or any(is_drmemtrace(TraceFile(path)) for path in _members(file.path))
         return is_drmemtrace(file) or bool(re.fullmatch(r"drmemtrace\..*\.raw(\.\w+)?", file.name))
 
     def __init__(self, file: TraceFile) -> None:
@@ -53,6 +62,10 @@ class Drmemtrace(Format, Source):
         self.parts: list[Header] = sorted(headers, key=lambda header: header.position)
         self.threads = len(self.parts)
         first = self.parts[0]
+        for before, part in itertools.pairwise(self.parts):
+            if before.thread == part.thread and not first.file_type & _PER_CORE:
+                both = f"{before.file.label} and {part.file.name}"
+                raise InputError(f"{both} both hold thread {part.thread}; move one away")
         fetches = not first.file_type & _FETCHES_FILTERED
         if first.file_type & (_FETCHES_FILTERED | _DATA_FILTERED):
             log.warning(

@@ -15,8 +15,7 @@ from simulator import InputError, atomic_output
 from simulator.plugins import Block, Source, Traits, Turns, skip_steps
 from traces.checks import check_records
 from traces.columns import DTYPES
-from traces.export import ARCHIVES
-from traces.file import TraceFile
+from traces.file import ARCHIVES, TraceFile
 from traces.format import Format
 
 NAME, VERSION = "archsim-trace", 1
