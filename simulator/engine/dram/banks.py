@@ -1,0 +1,255 @@
+"""The chips of one channel: what each command does, and how long it bars the others.
+
+A field named `*_at` is the first cycle in which that command is legal.
+"""
+
+import numpy as np
+
+from simulator.compiler import Rows, Struct, Table, inlined, outlined
+from simulator.machine.dram import Device, DramSettings
+
+NO_CYCLE = 1 << 56  # later than any cycle, with room left to pack a bank number beside it
+CLOSED = -1
+
+# The commands, as the log numbers them. An auto-precharge takes no slot on the command bus.
+ACTIVATE, READ, WRITE, PRECHARGE, AUTO_PRECHARGE, REFRESH = range(6)
+
+# How a bank group stands to the one that took a command.
+SAME_GROUP, SAME_RANK, OTHER_RANK = range(3)
+
+
+class Timing(Struct):
+    """Delays inside one bank or rank, in cycles."""
+
+    tRCD: int
+    tRP: int
+    tRAS: int
+    tRC: int
+    tRTP: int
+    tRRD_S: int
+    tRRD_L: int
+    tFAW: int
+    tRFC: int
+    write_to_precharge: int
+    read_to_data_end: int
+
+
+class Bank(Struct):
+    group: int = 0
+    rank: int = 0
+    row: int = CLOSED
+    accesses: int = 0  # since the row was opened
+    conflicted: bool = False  # another row was closed to make way for the next access
+    activate_at: int = 0
+    access_at: int = 0
+    precharge_at: int = 0
+
+
+class Group(Struct):
+    """Limits that a bank group shares, including those of its rank and of the data bus."""
+
+    rank: int = 0
+    activate_at: int = 0
+    read_at: int = 0
+    write_at: int = 0
+
+
+class Rank(Struct):
+    refresh_at: int = 0
+    activates: int = 0
+    open_banks: int = 0
+    # The latest stretch with a row open, and the cycles in all earlier ones.
+    open_from: int = 0
+    open_until: int = 0
+    open_cycles: int = 0
+
+
+class Chips(Struct):
+    timing: Timing
+    banks: Rows[Bank]
+    groups: Rows[Group]
+    ranks: Rows[Rank]
+    banks_per_rank: int
+    groups_per_rank: int
+    bus_gaps: Table[np.int64]  # [2 * group + is a write, 2 * later group + is a write]
+    window_ends: Table[np.int64]  # of tFAW, for each rank's last four activates
+    refresh_interval: int  # from one rank's refresh to the next rank's
+    refresh_due: int
+    refresh_rank: int = 0
+    refresh_cycle: int  # of the next thing that refresh does
+    log: Table[np.int64]  # rows of (cycle, command, bank, row), filled while there is room
+    logged: int = 0
+    precharges: int = 0
+    refreshes: int = 0
+    read_bursts: int = 0
+    write_bursts: int = 0
+
+
+def _bus_gaps(device: Device) -> dict[int, list[list[int]]]:
+    """The least cycles between two accesses: [[read-read, read-write], [write-read, ...]]."""
+    burst = device.burst_cycles
+    long, short = max(burst, device.tCCD_L), max(burst, device.tCCD_S)
+    read_to_write = device.CL + burst + device.turnaround - device.CWL
+    written = device.CWL + burst
+    return {
+        SAME_GROUP: [[long, read_to_write], [written + device.tWTR_L, long]],
+        SAME_RANK: [[short, read_to_write], [written + device.tWTR_S, short]],
+        OTHER_RANK: [
+            [burst + device.tRTRS, read_to_write],
+            [written + device.tRTRS - device.CL, burst],
+        ],
+    }
+
+
+def build_chips(settings: DramSettings) -> Chips:
+    device = settings.part
+    banks = Rows(Bank, device.banks)
+    groups = Rows(Group, device.ranks * device.bank_groups)
+    ranks = groups.column("rank")
+    ranks[:] = np.arange(len(groups)) // device.bank_groups
+    banks.column("group")[:] = np.arange(len(banks)) // device.banks_per_group
+    banks.column("rank")[:] = ranks[banks.column("group")]
+    relations = np.where(ranks[:, None] == ranks, SAME_RANK, OTHER_RANK)
+    np.fill_diagonal(relations, SAME_GROUP)
+    gaps = _bus_gaps(device)
+    direct = ("tRCD", "tRP", "tRAS", "tRC", "tRTP", "tRRD_S", "tRRD_L", "tFAW", "tRFC")
+    interval = device.tREFI // device.ranks if settings.refresh else NO_CYCLE
+    return Chips(
+        timing=Timing(
+            write_to_precharge=device.CWL + device.burst_cycles + device.tWR,
+            read_to_data_end=device.CL + device.burst_cycles,
+            **{name: getattr(device, name) for name in direct},
+        ),
+        banks=banks,
+        groups=groups,
+        ranks=Rows(Rank, device.ranks),
+        banks_per_rank=device.banks // device.ranks,
+        groups_per_rank=device.bank_groups,
+        bus_gaps=np.block([[np.array(gaps[each], np.int64) for each in row] for row in relations]),
+        window_ends=np.zeros((device.ranks, 4), np.int64),
+        refresh_interval=interval,
+        refresh_due=interval,
+        refresh_cycle=interval,
+        log=np.zeros((0, 4), np.int64),
+    )
+
+
+@inlined
+def _record(chips: Chips, cycle: int, command: int, number: int) -> None:
+    if chips.logged < len(chips.log):
+        chips.log[chips.logged, 0] = cycle
+        chips.log[chips.logged, 1] = command
+        chips.log[chips.logged, 2] = number
+        chips.log[chips.logged, 3] = chips.banks[number].row
+        chips.logged += 1
+
+
+@inlined
+def activate(chips: Chips, number: int, row: int, cycle: int) -> None:
+    timing, bank = chips.timing, chips.banks[number]
+    bank.row, bank.accesses = row, 0
+    bank.access_at = cycle + timing.tRCD
+    bank.precharge_at = cycle + timing.tRAS
+    bank.activate_at = cycle + timing.tRC
+    _record(chips, cycle, ACTIVATE, number)
+
+    rank = chips.ranks[bank.rank]
+    chips.window_ends[bank.rank, rank.activates & 3] = cycle + timing.tFAW
+    rank.activates += 1
+    window_end = chips.window_ends[bank.rank, rank.activates & 3]
+    first = bank.rank * chips.groups_per_rank
+    for other in range(first, first + chips.groups_per_rank):
+        gap = timing.tRRD_L if other == bank.group else timing.tRRD_S
+        group = chips.groups[other]
+        group.activate_at = max(group.activate_at, cycle + gap, window_end)
+
+    if rank.open_banks == 0 and cycle > rank.open_until:
+        rank.open_cycles += rank.open_until - rank.open_from
+        rank.open_from = cycle
+    rank.open_banks += 1
+
+
+@inlined
+def access(chips: Chips, number: int, write: bool, cycle: int) -> None:
+    """Read or write one burst of the open row."""
+    timing, bank = chips.timing, chips.banks[number]
+    recovery = timing.write_to_precharge if write else timing.tRTP
+    bank.precharge_at = max(bank.precharge_at, cycle + recovery)
+    chips.write_bursts += write
+    chips.read_bursts += not write
+    _record(chips, cycle, WRITE if write else READ, number)
+    earlier = 2 * bank.group + write
+    for other in range(len(chips.groups)):
+        group = chips.groups[other]
+        group.read_at = max(group.read_at, cycle + chips.bus_gaps[earlier, 2 * other])
+        group.write_at = max(group.write_at, cycle + chips.bus_gaps[earlier, 2 * other + 1])
+
+
+@inlined
+def precharge(chips: Chips, number: int, command: int, cycle: int) -> None:
+    """Close a row. An AUTO_PRECHARGE is issued ahead of the cycle in which it happens."""
+    _record(chips, cycle, command, number)
+    bank = chips.banks[number]
+    rank = chips.ranks[bank.rank]
+    bank.row = CLOSED
+    bank.activate_at = max(bank.activate_at, cycle + chips.timing.tRP)
+    rank.refresh_at = max(rank.refresh_at, bank.activate_at)
+    rank.open_banks -= 1
+    rank.open_until = max(rank.open_until, cycle)
+    chips.precharges += 1
+
+
+@inlined
+def _next_for_refresh(chips: Chips, cycle: int) -> tuple[int, int]:
+    """From `cycle` on, when the due rank next takes a command, and the bank that it closes."""
+    rank = chips.ranks[chips.refresh_rank]
+    first = chips.refresh_rank * chips.banks_per_rank
+    if rank.open_banks == 0:
+        return max(rank.refresh_at, cycle), first
+    soonest, chosen = NO_CYCLE, first
+    for number in range(first, first + chips.banks_per_rank):
+        bank = chips.banks[number]
+        if bank.row != CLOSED and max(bank.precharge_at, cycle) < soonest:
+            soonest, chosen = max(bank.precharge_at, cycle), number
+    return soonest, chosen
+
+
+@outlined
+def advance_refresh(chips: Chips) -> bool:
+    """Do what refresh does in `refresh_cycle`, and say whether it took the command bus."""
+    cycle = chips.refresh_cycle
+    ready, number = _next_for_refresh(chips, cycle)
+    if ready > cycle:
+        chips.refresh_cycle = ready
+        return False
+    if chips.banks[number].row != CLOSED:
+        precharge(chips, number, PRECHARGE, cycle)
+        chips.refresh_cycle = cycle + 1
+        return True
+    _record(chips, cycle, REFRESH, number)
+    chips.refreshes += 1
+    chips.ranks[chips.refresh_rank].refresh_at = cycle + chips.timing.tRFC
+    for each in range(number, number + chips.banks_per_rank):
+        chips.banks[each].activate_at = cycle + chips.timing.tRFC
+    chips.refresh_rank = (chips.refresh_rank + 1) % len(chips.ranks)
+    chips.refresh_due += chips.refresh_interval
+    chips.refresh_cycle = max(chips.refresh_due, cycle + 1)
+    return True
+
+
+@outlined
+def refresh_while_idle(chips: Chips, until: int) -> None:
+    """Catch up on the refreshes before cycle `until`, however many, in bounded time."""
+    ranks = len(chips.ranks)
+    punctual = 0
+    while chips.refresh_cycle < until:
+        due, cycle = chips.refresh_due, chips.refresh_cycle
+        advance_refresh(chips)
+        punctual = punctual + 1 if cycle == due and chips.refresh_due != due else 0
+        if punctual == ranks:
+            # Every row is closed, so each round repeats the last. Only the final one is run.
+            period = ranks * chips.refresh_interval
+            rounds = max((until - chips.refresh_due) // period - 1, 0)
+            chips.refreshes += rounds * ranks
+            chips.refresh_due += rounds * period
+            chips.refresh_cycle = chips.refresh_due

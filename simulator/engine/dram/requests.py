@@ -1,0 +1,150 @@
+"""Requests, and the queues that hold them. All are linked through one pool, by index."""
+
+import numpy as np
+
+from simulator.compiler import Rows, Struct, Vector, inlined, shift_right
+
+NONE = 0  # no request has this index, so a new pool needs no initialising
+
+
+class Request(Struct):
+    line: int
+    write: bool
+    token: int
+    arrival: int  # in DRAM cycles
+    order: int  # of submission, which breaks ties
+    bank: int
+    row: int
+    bursts: int  # still to be issued
+    turn: int  # its place among those that entered the channel's bank queues
+    done: int  # when a read's data ends
+    next: int  # in its queue, or its left child among the arrivals
+    right: int  # its right child among the arrivals
+    same_hash: int  # the next admitted request in its bucket
+    repeat: int  # a later read of the line, answered by the same burst
+    after_read: bool  # a write that must wait for an earlier read of its line
+
+
+class Queue(Struct):
+    head: int = NONE
+    tail: int = NONE
+    length: int = 0
+
+
+class Pool(Struct):
+    requests: Rows[Request]
+    buckets: Vector[np.int64]  # admitted requests, hashed by line
+    hash_shift: int
+    free: int = NONE
+    used: int = 0  # the highest index ever handed out
+
+
+def build_pool(waiting: int, admitted: int) -> Pool:
+    bits = min(admitted.bit_length() + 1, 14)
+    return Pool(
+        requests=Rows(Request, 1 + waiting + admitted),
+        buckets=np.zeros(1 << bits, np.int64),
+        hash_shift=64 - bits,
+    )
+
+
+@inlined
+def allocate(pool: Pool) -> int:
+    index = pool.free
+    if index == NONE:
+        pool.used += 1
+        return pool.used
+    pool.free = pool.requests[index].next
+    return index
+
+
+@inlined
+def release(pool: Pool, index: int) -> None:
+    pool.requests[index].next = pool.free
+    pool.free = index
+
+
+@inlined
+def append(pool: Pool, queue: Queue, index: int) -> None:
+    pool.requests[index].next = NONE
+    if queue.length:
+        pool.requests[queue.tail].next = index
+    else:
+        queue.head = index
+    queue.tail = index
+    queue.length += 1
+
+
+@inlined
+def remove(pool: Pool, queue: Queue, index: int, previous: int) -> None:
+    if previous == NONE:
+        queue.head = pool.requests[index].next
+    else:
+        pool.requests[previous].next = pool.requests[index].next
+    if queue.tail == index:
+        queue.tail = previous
+    queue.length -= 1
+
+
+@inlined
+def _is_earlier(first: Request, second: Request) -> bool:
+    if first.arrival != second.arrival:
+        return first.arrival < second.arrival
+    return first.order < second.order
+
+
+@inlined
+def meld(pool: Pool, first: int, second: int) -> int:
+    """Join two skew heaps of arrivals, and return the earliest request: the new root."""
+    if first == NONE or second == NONE:
+        return first + second
+    requests = pool.requests
+    if _is_earlier(requests[second], requests[first]):
+        first, second = second, first
+    root = first
+    while second != NONE:
+        parent = requests[first]
+        first, parent.right = parent.right, parent.next
+        if first == NONE or _is_earlier(requests[second], requests[first]):
+            first, second = second, first
+        parent.next = first
+    return root
+
+
+@inlined
+def _bucket(pool: Pool, line: int) -> int:
+    return shift_right(line * 0x61C8864680B583EB, pool.hash_shift)  # Fibonacci hashing
+
+
+@inlined
+def find_pending(pool: Pool, line: int) -> int:
+    """The request for a line that was admitted last and is not yet served, or NONE."""
+    index = pool.buckets[_bucket(pool, line)]
+    while index != NONE and pool.requests[index].line != line:
+        index = pool.requests[index].same_hash
+    return index
+
+
+@inlined
+def add_pending(pool: Pool, index: int) -> None:
+    bucket = _bucket(pool, pool.requests[index].line)
+    pool.requests[index].same_hash = pool.buckets[bucket]
+    pool.buckets[bucket] = index
+
+
+@inlined
+def drop_pending(pool: Pool, index: int) -> None:
+    """Forget a served request, and free a write that was waiting for it."""
+    request = pool.requests[index]
+    bucket = _bucket(pool, request.line)
+    if pool.buckets[bucket] == index:
+        pool.buckets[bucket] = request.same_hash
+        return
+    later = pool.requests[pool.buckets[bucket]]
+    while True:
+        if later.line == request.line:
+            later.after_read = False
+        if later.same_hash == index:
+            later.same_hash = request.same_hash
+            return
+        later = pool.requests[later.same_hash]

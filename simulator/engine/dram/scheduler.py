@@ -1,0 +1,190 @@
+"""Which command a channel issues next, from the requests in its bank queues.
+
+Nothing is polled. Each bank records the commands that its queue wants, so the cycle of the next
+command is one minimum over the busy banks.
+"""
+
+from simulator.compiler import Rows, Struct, inlined, outlined, trailing_zeros
+from simulator.engine.dram.banks import (
+    AUTO_PRECHARGE,
+    CLOSED,
+    NO_CYCLE,
+    PRECHARGE,
+    Chips,
+    access,
+    activate,
+    build_chips,
+    precharge,
+)
+from simulator.engine.dram.requests import NONE, Pool, Queue, append, remove
+from simulator.machine.dram import MOST_BANKS, DramSettings
+
+
+class Wants(Struct):
+    """When a bank itself allows each command, or NO_CYCLE if its queue has no use for it."""
+
+    group: int
+    activate: int
+    read: int
+    write: int
+    precharge: int
+
+
+class Scheduler(Struct):
+    pool: Pool
+    chips: Chips
+    queues: Rows[Queue]
+    wants: Rows[Wants]
+    in_order: bool
+    close_rows: bool
+    row_hit_cap: int
+    busy: int = 0  # a bit for each bank with a request
+    barred: int = 0  # and for each bank of a rank that waits to refresh
+    last_bank: int = 0  # round robin starts after it
+    entered: int = 0
+    served: int = 0
+    next_cycle: int = NO_CYCLE
+    next_bank: int = 0
+    row_hits: int = 0
+    row_misses: int = 0
+    row_conflicts: int = 0
+
+
+def build_scheduler(settings: DramSettings, pool: Pool) -> Scheduler:
+    chips = build_chips(settings)
+    wants = Rows(Wants, len(chips.banks))
+    wants.column("group")[:] = chips.banks.column("group")
+    return Scheduler(
+        pool=pool,
+        chips=chips,
+        queues=Rows(Queue, len(chips.banks)),
+        wants=wants,
+        in_order=settings.scheduler == "fcfs",
+        close_rows=settings.page_policy == "closed",
+        row_hit_cap=settings.row_hit_cap,
+    )
+
+
+@inlined
+def _review(scheduler: Scheduler, number: int) -> None:
+    """Work out what a busy bank wants. This is the scheduling policy."""
+    bank, wants = scheduler.chips.banks[number], scheduler.wants[number]
+    wants.activate = wants.read = wants.write = wants.precharge = NO_CYCLE
+    if bank.row == CLOSED:
+        wants.activate = bank.activate_at
+        return
+    index = scheduler.queues[number].head
+    oldest = scheduler.pool.requests[index]
+    has_hit = False
+    while index != NONE:
+        request = scheduler.pool.requests[index]
+        if request.row == bank.row and (request.turn == scheduler.served or not scheduler.in_order):
+            has_hit = True
+            if request.write:
+                wants.write = bank.access_at
+            else:
+                wants.read = bank.access_at
+        index = NONE if scheduler.close_rows else request.next
+    if oldest.row != bank.row and (not has_hit or bank.accesses >= scheduler.row_hit_cap):
+        wants.precharge = bank.precharge_at
+
+
+@outlined
+def review_all(scheduler: Scheduler) -> None:
+    banks = scheduler.busy
+    while banks:
+        _review(scheduler, trailing_zeros(banks))
+        banks &= banks - 1
+
+
+@inlined
+def _priority(scheduler: Scheduler, number: int, cycle: int) -> int:
+    """A bank's first legal command from `cycle` on, packed with its place in the round robin."""
+    wants = scheduler.wants[number]
+    group = scheduler.chips.groups[wants.group]
+    ready = min(
+        max(wants.activate, group.activate_at),
+        max(wants.read, group.read_at),
+        max(wants.write, group.write_at),
+        wants.precharge,
+    )
+    return max(ready, cycle) * MOST_BANKS + (number - scheduler.last_bank - 1) % MOST_BANKS
+
+
+@inlined
+def choose_next(scheduler: Scheduler, cycle: int) -> None:
+    """Find the bank that can take a command soonest, from `cycle` on."""
+    best = NO_CYCLE * MOST_BANKS
+    banks = scheduler.busy & ~scheduler.barred
+    while banks:
+        best = min(best, _priority(scheduler, trailing_zeros(banks), cycle))
+        banks &= banks - 1
+    scheduler.next_cycle = best // MOST_BANKS
+    scheduler.next_bank = (best + scheduler.last_bank + 1) % MOST_BANKS
+
+
+@inlined
+def enter(scheduler: Scheduler, index: int) -> None:
+    """Put a request in its bank's queue."""
+    request = scheduler.pool.requests[index]
+    request.turn = scheduler.entered
+    scheduler.entered += 1
+    append(scheduler.pool, scheduler.queues[request.bank], index)
+    scheduler.busy |= 1 << request.bank
+    _review(scheduler, request.bank)
+
+
+@inlined
+def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
+    """Issue one burst, and return its request if that is now served."""
+    chips, requests = scheduler.chips, scheduler.pool.requests
+    bank, queue = chips.banks[number], scheduler.queues[number]
+    group = chips.groups[bank.group]
+    previous, index = NONE, queue.head
+    while True:
+        request = requests[index]
+        if request.row == bank.row and cycle >= (
+            group.write_at if request.write else group.read_at
+        ):
+            break
+        previous, index = index, request.next
+    access(chips, number, request.write, cycle)
+    request.bursts -= 1
+    if request.bursts:
+        return NONE
+
+    if bank.accesses:
+        scheduler.row_hits += 1
+    elif bank.conflicted:
+        scheduler.row_conflicts += 1
+    else:
+        scheduler.row_misses += 1
+    bank.accesses += 1
+    bank.conflicted = False
+    if scheduler.close_rows:
+        precharge(chips, number, AUTO_PRECHARGE, bank.precharge_at)
+    remove(scheduler.pool, queue, index, previous)
+    scheduler.served += 1
+    if queue.length == 0:
+        scheduler.busy &= ~(1 << number)
+    return index
+
+
+@inlined
+def issue(scheduler: Scheduler) -> int:
+    """Issue the chosen command, and return the request that it completes, or NONE."""
+    number, cycle, chips = scheduler.next_bank, scheduler.next_cycle, scheduler.chips
+    served = NONE
+    if chips.banks[number].row == CLOSED:
+        activate(chips, number, scheduler.pool.requests[scheduler.queues[number].head].row, cycle)
+    elif scheduler.wants[number].precharge <= cycle:
+        precharge(chips, number, PRECHARGE, cycle)
+        chips.banks[number].conflicted = True
+    else:
+        served = _serve_oldest_hit(scheduler, number, cycle)
+    scheduler.last_bank = number
+    if scheduler.in_order and served != NONE:
+        review_all(scheduler)  # the turn has passed, perhaps to another bank
+    elif scheduler.queues[number].length:
+        _review(scheduler, number)
+    return served

@@ -1,0 +1,143 @@
+"""The whole memory as the chip sees it: requests go in, and reads come back by token."""
+
+from simulator.compiler import Struct, compiled, inlined, shift_right
+from simulator.engine.clock import NEVER
+from simulator.engine.dram.addresses import AddressMap, build_address_map, locate
+from simulator.engine.dram.banks import NO_CYCLE
+from simulator.engine.dram.controller import MOST_REPEATS, Channel, build_channel, plan, run_cycle
+from simulator.engine.dram.requests import (
+    NONE,
+    Pool,
+    Queue,
+    allocate,
+    build_pool,
+    meld,
+    release,
+    remove,
+)
+from simulator.errors import InputError
+from simulator.machine.dram import DramSettings
+
+
+class Dram(Struct):
+    channels: tuple[Channel, ...]
+    fields: AddressMap
+    pool: Pool
+    answered: Queue
+    period: int
+    line_shift: int
+    bursts: int  # in a line
+    capacity: int
+    next_event: int = NEVER  # a time
+    next_channel: int = 0
+    backlog: int = 0  # requests submitted and not yet admitted
+    submitted: int = 0
+    cycle: int = 0  # of the latest event
+
+
+def build_dram(settings: DramSettings, line_bytes: int, capacity: int) -> Dram:
+    """A memory that moves one line a request, with room for `capacity` to wait for admission."""
+    device = settings.part
+    if line_bytes.bit_count() != 1 or line_bytes > device.row_size:
+        raise InputError(
+            f"DRAM needs a line that is a power of two, up to dram.row_size = {device.row_size}, "
+            f"not {line_bytes} bytes"
+        )
+    queued = settings.read_queue + settings.write_buffer + device.banks * settings.bank_queue
+    pool = build_pool(capacity, settings.channels * (queued + MOST_REPEATS + 2))
+    answered = Queue()
+    return Dram(
+        channels=tuple(build_channel(settings, pool, answered) for _ in range(settings.channels)),
+        fields=build_address_map(settings, line_bytes),
+        pool=pool,
+        answered=answered,
+        period=device.tCK,
+        line_shift=line_bytes.bit_length() - 1,
+        bursts=max(line_bytes // device.burst_bytes, 1),
+        capacity=capacity,
+    )
+
+
+@inlined
+def _find_next_event(dram: Dram) -> None:
+    soonest = NO_CYCLE
+    for number in range(len(dram.channels)):
+        if dram.channels[number].next_cycle < soonest:
+            soonest, dram.next_channel = dram.channels[number].next_cycle, number
+    if dram.answered.length:
+        soonest = dram.cycle
+    dram.next_event = NEVER if soonest == NO_CYCLE else soonest * dram.period
+
+
+@inlined
+def submit_in_cycle(dram: Dram, address: int, write: bool, arrival: int, token: int) -> None:
+    """As `submit`, in DRAM cycles. An arrival in the past counts as having waited since."""
+    if dram.backlog == dram.capacity:
+        raise OverflowError("more requests wait for DRAM than it was built to hold")
+    index = allocate(dram.pool)
+    request = dram.pool.requests[index]
+    number, request.bank, request.row = locate(dram.fields, address)
+    request.line = shift_right(address, dram.line_shift)
+    request.write, request.token, request.arrival = write, token, arrival
+    request.order, request.bursts = dram.submitted, dram.bursts
+    request.next = request.right = request.repeat = NONE
+    dram.submitted += 1
+    dram.backlog += 1
+    channel = dram.channels[number]
+    channel.unmoved_writes += write
+    channel.cycle = max(channel.cycle, dram.cycle)
+    channel.arrivals = meld(dram.pool, channel.arrivals, index)
+    plan(channel)
+    _find_next_event(dram)
+
+
+@compiled
+def submit(dram: Dram, address: int, write: bool, arrival: int, token: int) -> None:
+    """Add a request for one line. An arrival time in the controller's past means now."""
+    submit_in_cycle(dram, address, write, max(-(-arrival // dram.period), dram.cycle), token)
+
+
+@compiled
+def step(dram: Dram, horizon: int) -> tuple[int, int]:
+    """Run the events up to a time, stopping as soon as the end of a read is known.
+
+    Returns that read's token and the time at which its data ends, or (-1, 0) at the horizon.
+    """
+    while dram.next_event <= horizon:
+        if dram.answered.length == 0:
+            channel = dram.channels[dram.next_channel]
+            dram.cycle = channel.next_cycle
+            dram.backlog -= run_cycle(channel)
+        index = dram.answered.head
+        if index != NONE:
+            remove(dram.pool, dram.answered, index, NONE)
+            release(dram.pool, index)
+        _find_next_event(dram)
+        if index != NONE:
+            request = dram.pool.requests[index]
+            return request.token, request.done * dram.period
+    return -1, 0
+
+
+@compiled
+def flush_writes(dram: Dram) -> None:
+    """Have the following steps issue every write submitted so far, however few they are."""
+    for number in range(len(dram.channels)):
+        channel = dram.channels[number]
+        channel.flushing, channel.flush_order = channel.unmoved_writes, dram.submitted
+        if channel.write_buffer.length:
+            channel.move_cycle = max(channel.cycle, dram.cycle)
+            plan(channel)
+    _find_next_event(dram)
+
+
+@compiled
+def channel_of(dram: Dram, address: int) -> int:
+    return locate(dram.fields, address)[0]
+
+
+@compiled
+def row_is_open(dram: Dram, address: int) -> bool:
+    """Whether an address is in a row buffer, as of its channel's latest event."""
+    number, bank, row = locate(dram.fields, address)
+    return dram.channels[number].scheduler.chips.banks[bank].row == row

@@ -1,0 +1,107 @@
+"""DRAM statistics: raw counts from the engine, and the figures made from them."""
+
+import collections
+import copy
+from collections.abc import Mapping
+
+from simulator.engine.dram import Dram
+from simulator.engine.dram.banks import refresh_while_idle
+from simulator.engine.dram.controller import Channel
+from simulator.machine.dram import Device, DramSettings
+from simulator.machine.units import FEMTOSECONDS
+from simulator.results.statistic import Statistic
+
+_COUNTS = {
+    "reads": "Reads answered",
+    "writes": "Writes issued, or merged into one that was waiting",
+    "forwarded_reads": "Reads answered from a waiting write",
+    "merged_requests": "Requests that joined a waiting one of the same kind and line",
+    "row_hits": "Accesses that were not the first after an activate",
+    "row_misses": "First accesses to a bank that was closed",
+    "row_conflicts": "First accesses for which another row had to be closed",
+    "activates": "Activate commands",
+    "precharges": "Rows closed, by any cause",
+    "refreshes": "Refresh commands, each for one rank",
+}
+
+STATISTICS = [
+    *(Statistic(f"dram.{name}", meaning) for name, meaning in _COUNTS.items()),
+    Statistic("dram.row_hit_rate", "Row hits as a share of hits, misses and conflicts"),
+    Statistic(
+        "dram.read_latency_cycles", "Mean DRAM cycles from a read's arrival to its data's end"
+    ),
+    Statistic("dram.bytes_per_second", "Bytes of the lines read and written, over the time"),
+    Statistic("dram.joules", "Energy of the DRAM chips: the sum of the five parts"),
+    Statistic("dram.joules.activate", "Activating and precharging"),
+    Statistic("dram.joules.read", "Read bursts"),
+    Statistic("dram.joules.write", "Write bursts"),
+    Statistic("dram.joules.refresh", "Refreshing"),
+    Statistic("dram.joules.background", "Standby, with a row open or not"),
+]
+
+
+def counters(dram: Dram, now: int) -> dict[str, int]:
+    """Counts up to a time, summed over channels. Two snapshots can be subtracted."""
+    cycle = max(-(-now // dram.period), dram.cycle)
+    counts: collections.Counter[str] = collections.Counter()
+    for channel in dram.channels:
+        counts.update(_channel_counts(channel, cycle))
+    return {**counts, "bytes": (counts["reads"] + counts["writes"]) << dram.line_shift}
+
+
+def _channel_counts(channel: Channel, cycle: int) -> dict[str, int]:
+    scheduler, chips = channel.scheduler, channel.scheduler.chips
+    idle_until = min(cycle, channel.next_cycle)
+    if chips.refresh_cycle < idle_until:
+        # On a copy, because a request may yet arrive in the stretch that looks idle.
+        chips = copy.deepcopy(chips)
+        refresh_while_idle(chips, idle_until)
+    ranks = [chips.ranks[number] for number in range(len(chips.ranks))]
+    owners = {
+        channel: ("reads", "writes", "read_cycles", "forwarded_reads", "merged_requests"),
+        scheduler: ("row_hits", "row_misses", "row_conflicts"),
+        chips: ("precharges", "refreshes", "read_bursts", "write_bursts"),
+    }
+    return {name: getattr(owner, name) for owner, names in owners.items() for name in names} | {
+        "activates": sum(rank.activates for rank in ranks),
+        "rank_cycles": cycle * len(ranks),
+        "open_rank_cycles": sum(
+            rank.open_cycles
+            + (cycle if rank.open_banks else min(cycle, rank.open_until))
+            - rank.open_from
+            for rank in ranks
+        ),
+    }
+
+
+def statistics(
+    counts: Mapping[str, int], settings: DramSettings, seconds: float
+) -> dict[str, float]:
+    """The `dram.*` figures of a stretch of time. A mean over nothing is absent."""
+    figures: dict[str, float] = {name: counts[name] for name in _COUNTS}
+    if accesses := counts["row_hits"] + counts["row_misses"] + counts["row_conflicts"]:
+        figures["row_hit_rate"] = counts["row_hits"] / accesses
+    if counts["reads"]:
+        figures["read_latency_cycles"] = counts["read_cycles"] / counts["reads"]
+    if seconds:
+        figures["bytes_per_second"] = counts["bytes"] / seconds
+    parts = _joules(counts, settings.part)
+    figures["joules"] = sum(parts.values())
+    figures |= {f"joules.{name}": joules for name, joules in parts.items()}
+    return {f"dram.{name}": value for name, value in figures.items()}
+
+
+def _joules(counts: Mapping[str, int], device: Device) -> dict[str, float]:
+    """Each command pays for its current above standby, for as long as it lasts."""
+    active, idle = device.IDD3N, device.IDD2N
+    standby = active * device.tRAS + idle * (device.tRC - device.tRAS)
+    open_cycles = counts["open_rank_cycles"]
+    milliamp_cycles = {
+        "activate": counts["activates"] * (device.IDD0 * device.tRC - standby),
+        "read": counts["read_bursts"] * (device.IDD4R - active) * device.burst_cycles,
+        "write": counts["write_bursts"] * (device.IDD4W - active) * device.burst_cycles,
+        "refresh": counts["refreshes"] * (device.IDD5AB - active) * device.tRFC,
+        "background": open_cycles * active + (counts["rank_cycles"] - open_cycles) * idle,
+    }
+    scale = device.VDD * 1e-3 * device.chips * device.tCK / FEMTOSECONDS
+    return {name: charge * scale for name, charge in milliamp_cycles.items()}
