@@ -3,15 +3,17 @@
 import numpy as np
 
 from simulator.compiler import Struct, Vector, compiled
+from simulator.engine.dram.banks import NO_CYCLE
 from simulator.engine.dram.system import Dram, step, submit_in_cycle
 from simulator.plugins.source import Kind
 
-LOAD, STORE, SKIPPABLE_LOAD = int(Kind.LOAD), int(Kind.STORE), int(Kind.SKIPPABLE_LOAD)
-WRITEBACK, TIME = int(Kind.WRITEBACK), int(Kind.TIME)
+TIME = int(Kind.TIME)
+WRITES = 1 << Kind.STORE | 1 << Kind.WRITEBACK
 
 
 class Replay(Struct):
     dram: Dram
+    read_kinds: int  # a bit for each kind of record that is a read
     first_cycle: int  # requests stamped earlier are passed over
     stamp: int = 0  # of the latest TIME record
 
@@ -28,13 +30,14 @@ def feed(replay: Replay, kinds: Vector[np.uint8], addresses: Vector[np.int64], p
     """Submit records until they run out or cycle `pause` is reached; return how many it took."""
     dram = replay.dram
     for position in range(len(kinds)):
-        kind = kinds[position]
+        kind = np.int64(kinds[position])
         if kind == TIME:
             # Requests keep the trace's order, so none arrives before the one ahead of it.
-            replay.stamp = max(replay.stamp, addresses[position])
+            tick = addresses[position]
+            replay.stamp = max(replay.stamp, tick if tick >= 0 else NO_CYCLE)
             continue
-        write = kind in (STORE, WRITEBACK)
-        if not (write or kind in (LOAD, SKIPPABLE_LOAD)) or replay.stamp < replay.first_cycle:
+        write = WRITES >> kind & 1 == 1
+        if not (write or replay.read_kinds >> kind & 1) or replay.stamp < replay.first_cycle:
             continue
         run_before(dram, min(replay.stamp, pause))
         while dram.backlog == dram.capacity and dram.next_event < pause * dram.period:
