@@ -1,6 +1,37 @@
 """archsim: a trace-driven multicore architectural simulator."""
 
+from simulator.catalogue import catalogue
+from simulator.driver.feed import read_ahead
+from simulator.driver.meters import Meter
+from simulator.driver.options import Options
+from simulator.engine.log import Event
 from simulator.errors import InputError, PolicyError, unknown_name
 from simulator.files import atomic_output, check_output
+from simulator.machine.machine import Machine
+from simulator.miss_stream import MissStream
+from simulator.mixes import simulate_mix
+from simulator.results.counts import Counts
+from simulator.results.result import Result
+from simulator.results.text import format_table
+from simulator.simulation import Simulation, simulate
 
-__all__ = ["InputError", "PolicyError", "atomic_output", "check_output", "unknown_name"]
+__all__ = [
+    "Counts",
+    "Event",
+    "InputError",
+    "Machine",
+    "Meter",
+    "MissStream",
+    "Options",
+    "PolicyError",
+    "Result",
+    "Simulation",
+    "atomic_output",
+    "catalogue",
+    "check_output",
+    "format_table",
+    "read_ahead",
+    "simulate",
+    "simulate_mix",
+    "unknown_name",
+]

@@ -12,6 +12,7 @@ class Clock(Struct):
     period: int
     first_edge: int = 0
     first_cycle: int = 0
+    synchroniser: int = 0  # cycles that a signal from another clock's domain takes to enter
 
     @classmethod
     def at(cls, hertz: float) -> "Clock":

@@ -1,8 +1,8 @@
 """Validated, immutable settings with help text: the base of machines, policies and workloads."""
 
 import typing
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import pydantic
 
@@ -12,6 +12,11 @@ from simulator.errors import InputError, unknown_name
 def setting(default: Any, help: str, **limits: Any) -> Any:
     """Declare a setting. The default is `...` if there is none; limits are `ge`, `gt`, `le`."""
     return pydantic.Field(default, description=help, **limits)
+
+
+def section(group: type[Any], help: str) -> Any:
+    """Declare a group of settings that is always present."""
+    return pydantic.Field(default_factory=group, description=help)
 
 
 class Settings(pydantic.BaseModel):
@@ -24,19 +29,71 @@ class Settings(pydantic.BaseModel):
     if not typing.TYPE_CHECKING:
 
         def __init__(self, /, **values: Any) -> None:
-            try:
-                super().__init__(**values)
-            except pydantic.ValidationError as error:
-                raise _explain(type(self), error.errors()[0]) from None
+            self._validate(values, given=dict(flatten(values)))
 
         # Nested groups then validate natively, and report their whole path.
         __init__.__pydantic_base_init__ = True
+
+    def set(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with dotted keys changed. `None` or "none" removes a part, such as `l2`."""
+        values, flat = _values_given(self), dict(flatten(changes))
+        for key in sorted(flat, key=lambda key: key.count(".")):
+            *sections, last = key.split(".")
+            group = values
+            for name in sections:
+                inner = group.get(name) or {}
+                group[name] = inner if isinstance(inner, dict) else {"name": inner}
+                group = group[name]
+            field = dotted_keys(type(self)).get(key) if str(flat[key]).lower() == "none" else None
+            group[last] = None if field and field.default is None else flat[key]
+        changed = type(self).__new__(type(self))
+        changed._validate(values, given=flat)
+        return changed
+
+    def unused(self) -> dict[str, str]:
+        """Keys that the other values leave without effect, and why. Setting one is refused."""
+        groups = [(name, group) for name, group in self if isinstance(group, Settings)]
+        return {f"{name}.{k}": why for name, group in groups for k, why in group.unused().items()}
+
+    def _validate(self, values: dict[str, Any], given: Mapping[str, Any]) -> None:
+        try:
+            super().__init__(**values)
+        except pydantic.ValidationError as error:
+            raise _explain(type(self), min(error.errors(), key=_is_not_misspelling)) from None
+        for key, reason in self.unused().items():
+            if key in given:
+                raise InputError(f"{key} would have no effect: {reason}")
+
+
+def _values_given(group: Settings) -> dict[str, Any]:
+    """The values that were set, nested, in a form that validates again."""
+    values = {name: getattr(group, name) for name in group.model_fields_set}
+    numbers = {name for name, value in values.items() if type(value) is int}
+    values |= group.model_dump(include=numbers)  # with their units
+    return {name: _values_given(v) if isinstance(v, Settings) else v for name, v in values.items()}
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested tables as dotted keys. One with a `name`, a policy and its settings, stays whole."""
+    for name, value in values.items():
+        key = prefix + str(name).strip()
+        if isinstance(value, Mapping) and value and "name" not in value:
+            yield from flatten(value, f"{key}.")
+        else:
+            yield key, dict(value) if isinstance(value, Mapping) else value
+
+
+def _is_not_misspelling(error: Mapping[str, Any]) -> bool:
+    """A misspelt key is the cause of the missing one, so it is reported first."""
+    return error["type"] != "extra_forbidden"
 
 
 def _explain(group: type[Settings], error: Mapping[str, Any]) -> InputError:
     path = [part for part in error["loc"] if isinstance(part, str) and part.isidentifier()]
     key = ".".join(path)
     if error["type"] == "extra_forbidden":
+        if isinstance(error["input"], dict):  # a misspelt section: name the whole key
+            key = next(flatten({key: error["input"]}))[0]
         return unknown_name("setting", key, dotted_keys(group))
     if error["type"] == "missing":
         return InputError(f"{key} is required")

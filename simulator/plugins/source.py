@@ -109,17 +109,23 @@ class Source(abc.ABC):
     name: str
     traits: Traits
     threads: int = 1
+    seeks: bool = False  # `blocks` reaches any start without reading what lies before it
+    reads_ahead: bool = True  # its iterators may be advanced early, on another host thread
 
     @abc.abstractmethod
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
-        """A thread's records from step `start` on. One that cannot seek uses `skip_steps`.
-
-        The iterator may be advanced on another Python thread, beside the engine.
-        """
+        """A thread's records from step `start` on. One that cannot seek uses `skip_steps`."""
 
     def order(self) -> Iterator[Turns] | None:
         """How the threads were interleaved, from step 0, if that was recorded."""
         return None
+
+    def for_run(self, machine: Any, seed: int) -> "Source":
+        """The source as one run will use it. A live workload decides its threads here."""
+        return self
+
+    def attach(self, simulation: Any) -> None:  # noqa: B027
+        """Called on the result of `for_run`, once the chip is built and before `blocks`."""
 
     def files(self) -> list[Path]:
         """The files that it reads, which no output may replace."""

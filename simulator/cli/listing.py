@@ -1,0 +1,18 @@
+"""`archsim list`."""
+
+from simulator.catalogue import catalogue
+from simulator.cli import options
+from simulator.cli.output import print_json, print_table
+
+
+def command(json: options.Json = False) -> None:
+    """List the presets, policies, workloads and trace formats."""
+    groups = catalogue()
+    if json:
+        print_json(groups)
+        return
+    for title, entries in groups.items():
+        print_table(
+            [title.capitalize(), ""], ((f"  {name}", text) for name, text in entries.items())
+        )
+        print()

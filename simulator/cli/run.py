@@ -1,0 +1,108 @@
+"""`archsim run`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from simulator.cli import options
+from simulator.cli.output import print_json, print_table
+from simulator.cli.progress import showing_progress
+from simulator.cli.sources import input_files, prepare
+from simulator.errors import InputError
+from simulator.files import check_output
+from simulator.miss_stream import MissStream
+from simulator.mixes import simulate_mix
+from simulator.results.result import Result
+from simulator.simulation import Simulation
+
+INTERVAL_COLUMNS = ("instructions", "loads", "cycles", "ipc", "joules", ".misses")
+
+
+def command(
+    sources: Annotated[
+        list[str],
+        Argument(metavar="SOURCE...", help="Workloads, traces or -. Each is a separate program."),
+    ],
+    machine: options.MachineName = "flat4",
+    changes: options.Changes = None,
+    functional: options.Functional = False,
+    fast_forward: options.FastForward = 0,
+    warmup: options.Warmup = 0,
+    limit: options.Limit = None,
+    ignore_sizes: options.IgnoreSizes = False,
+    format: options.Format = None,
+    seed: options.Seed = 0,
+    interval: Annotated[
+        str | None, Option(metavar="N", help="Also give statistics every N instructions.")
+    ] = None,
+    log_accesses: Annotated[
+        str | None, Option(metavar="FIRST:END", help="List the accesses of these instructions.")
+    ] = None,
+    save_misses: Annotated[
+        str | None, Option(metavar="CACHE=FILE", help="Save what a cache sends down, as a trace.")
+    ] = None,
+    weighted_speedup: Annotated[
+        bool, Option("--weighted-speedup", help="Also run each program alone, and compare.")
+    ] = False,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Simulate workloads or traces on a machine."""
+    parsed = options.parse_changes(changes)
+    programs, resolved = prepare(sources, machine, parsed, format)
+    inputs = input_files(programs, machine, parsed)
+    if out:
+        check_output(out, inputs)
+    if log_accesses and log_accesses.count(":") != 1:
+        raise InputError(f"--log-accesses takes FIRST:END, not {log_accesses!r}")
+    if weighted_speedup and save_misses:
+        raise InputError("--weighted-speedup and --save-misses need separate runs")
+    run_options: dict[str, Any] = {
+        "functional": functional,
+        "fast_forward": fast_forward,
+        "warmup": warmup,
+        "limit": limit,
+        "ignore_sizes": ignore_sizes,
+        "seed": seed,
+        "interval": interval,
+        "log_accesses": log_accesses.split(":") if log_accesses else None,
+    }
+
+    if weighted_speedup:
+        result = simulate_mix(programs, resolved, **run_options)
+    else:
+        simulation = Simulation(programs, resolved, **run_options)
+        with showing_progress(simulation):
+            if save_misses:
+                _save_misses(simulation, save_misses, inputs)
+            result = simulation.run()
+    if out:
+        result.save(out, inputs)
+    if json:
+        print_json(result.to_dict())
+    else:
+        _print(result)
+
+
+def _save_misses(simulation: Simulation, request: str, inputs: list[Path]) -> None:
+    from traces import write_trace
+
+    ((cache, path),) = options.parse_changes([request]).items()
+    check_output(path, inputs)
+    write_trace(MissStream(simulation, cache), path)
+
+
+def _print(result: Result) -> None:
+    print(result)
+    intervals = result.details.get("intervals", {})
+    accesses = dict(result.details.get("accesses", {}))
+    if accesses:
+        accesses["address"] = [f"{address:#x}" for address in accesses["address"]]
+    for columns in (
+        {k: v for k, v in intervals.items() if k.endswith(INTERVAL_COLUMNS) and "_" not in k},
+        accesses,
+    ):
+        if columns:
+            print()
+            print_table(list(columns), zip(*columns.values(), strict=True))

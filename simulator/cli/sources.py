@@ -1,0 +1,57 @@
+"""From the command line's words to sources and a machine."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from simulator.errors import InputError, unknown_name
+from simulator.machine.machine import Machine
+from simulator.plugins.lookup import look_up, registered
+from simulator.plugins.source import Source
+from traces import open_trace
+
+WORKLOAD = "workload."
+
+
+def split_changes(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of the machine, and those of the workload without their prefix."""
+    own = {key.removeprefix(WORKLOAD): v for key, v in changes.items() if key.startswith(WORKLOAD)}
+    return {key: value for key, value in changes.items() if not key.startswith(WORKLOAD)}, own
+
+
+def is_workload(word: str) -> bool:
+    return ".py:" in word or (not Path(word).exists() and word.lower() in registered("workload"))
+
+
+def open_source(word: str, format: str | None, workload_changes: Mapping[str, Any]) -> Source:
+    """A workload by name or as `file.py:Class`, or else a trace."""
+    if is_workload(word):
+        workload: Source = look_up("workload", word)().set(workload_changes)
+        return workload
+    if word != "-" and word.replace("-", "").isalnum() and not Path(word).exists():
+        raise unknown_name("file or workload", word, registered("workload"))
+    return open_trace(word, format)
+
+
+def prepare(
+    words: Sequence[str], machine: str, changes: Mapping[str, Any], format: str | None
+) -> tuple[list[Source], Machine]:
+    """The machine is checked first, as opening a trace can take time."""
+    machine_changes, workload_changes = split_changes(changes)
+    resolved = Machine.load(machine).set(machine_changes)
+    if workload_changes and not any(map(is_workload, words)):
+        raise InputError(
+            f"{WORKLOAD}{next(iter(workload_changes))} would have no effect on a trace"
+        )
+    if format and all(map(is_workload, words)):
+        raise InputError("--format would have no effect on a workload")
+    return [open_source(word, format, workload_changes) for word in words], resolved
+
+
+def input_files(sources: Sequence[Source], machine: str, changes: Mapping[str, Any]) -> list[Path]:
+    """Every file that the command reads, so that no output replaces one."""
+    named = [
+        Path(str(value).partition(".py:")[0] + ".py" * (".py:" in str(value)))
+        for value in changes.values()
+    ]
+    return [Path(machine), *named, *(path for source in sources for path in source.files())]

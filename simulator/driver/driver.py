@@ -1,0 +1,202 @@
+"""Runs the engine, and serves its requests for records, turns and an emptied log."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.compiler import Rows
+from simulator.compiler.structs import layout
+from simulator.driver.feed import Feed
+from simulator.driver.paging import PageMap
+from simulator.driver.timeshare import TimeShared
+from simulator.engine.build import build_chip
+from simulator.engine.cache import PREFETCHED
+from simulator.engine.chip import AT_REST, EXHAUSTED, LOG_FULL, NEEDS_RECORDS, NEEDS_TURNS
+from simulator.engine.clock import NEVER
+from simulator.engine.core import IDLE, UNTIMED, Core
+from simulator.engine.log import DRAIN_AT, HEADROOM, Event, Logged
+from simulator.engine.loop import advance
+from simulator.engine.shortcuts import choose_shortcuts
+from simulator.engine.wiring import Placement
+from simulator.errors import InputError, PolicyError, unknown_name
+from simulator.machine.machine import Machine
+from simulator.plugins.source import Source, Turns
+from simulator.results.counts import time_of_core
+
+Events = dict[str, NDArray[np.int64]]  # the fields of `Logged`, as columns
+
+
+@dataclasses.dataclass
+class _Watcher:
+    events: int
+    level: int | None
+    callback: Callable[[Events], None]
+
+
+def share_cores(programs: Sequence[Source], cores: int) -> list[Source]:
+    """Each program gets a core, and spare cores go in turn to those that have more threads."""
+    if len(programs) > cores:
+        raise InputError(f"{len(programs)} programs need as many cores; the machine has {cores}")
+    shares = [1] * len(programs)
+    for rank in range(2, cores + 1):
+        for index, program in enumerate(programs):
+            shares[index] += program.threads >= rank and sum(shares) < cores
+    return [
+        p if p.threads == n else TimeShared(p, n) for p, n in zip(programs, shares, strict=True)
+    ]
+
+
+class Driver:
+    def __init__(
+        self, programs: Sequence[Source], machine: Machine, seed: int, splits: bool
+    ) -> None:
+        self.machine = machine
+        placed = share_cores(programs, machine.cores)
+        threads = [(space, p, t) for space, p in enumerate(placed) for t in range(p.threads)]
+        self.chip = build_chip(
+            machine, [Placement(s, p.traits) for s, p, _ in threads], seed, splits
+        )
+        maps_pages = machine.memory.page_mapping == "first-touch"
+        if maps_pages and any(program.threads > 1 for program in programs):
+            raise InputError(
+                "memory.page_mapping = first-touch takes single-threaded programs only"
+            )
+        self._reader = ThreadPoolExecutor(1, "archsim-reader")
+        self.feeds = [
+            Feed(
+                p,
+                t,
+                core.records,
+                self._reader,
+                PageMap.empty(hash((seed, s))) if maps_pages else None,
+            )
+            for (s, p, t), core in zip(threads, self.chip.cores, strict=True)
+        ]
+        self._only_program = placed[0] if len(placed) == 1 and placed[0].threads > 1 else None
+        self._order: Iterator[Turns] | None = None
+        self._watchers: list[_Watcher] = []
+        self.on_refill: Callable[[], None] = lambda: None
+
+    def open(self, starts: Sequence[int]) -> None:
+        for core, feed, start in zip(self.chip.cores, self.feeds, starts, strict=True):
+            core.position = start
+            feed.open(start)
+        if not self.chip.timed and self._only_program:
+            self._order = self._only_program.order()
+            self.chip.ordered = self._order is not None
+
+    def close(self) -> None:
+        for feed in self.feeds:
+            feed.close()
+        self._reader.shutdown(wait=False, cancel_futures=True)
+
+    def set_timed(self, timed: bool) -> None:
+        self.chip.timed = timed
+        self.chip.ordered = False
+        choose_shortcuts(self.chip)
+
+    def advance(self, pause: int) -> int:
+        """Run until a core is at its stop or end, all reach the pause, or all is at rest."""
+        chip = self.chip
+        chip.pause = pause
+        while True:
+            reason = self._call_engine()
+            if reason == NEEDS_RECORDS:
+                if not self.feeds[chip.running].refill():
+                    self.drain_log()
+                    return EXHAUSTED
+                self.on_refill()
+            elif reason == NEEDS_TURNS:
+                self._next_turns()
+            else:
+                self.drain_log()
+                if reason != LOG_FULL:
+                    return reason
+
+    def come_to_rest(self) -> None:
+        """Let everything in flight finish, issuing nothing new. `resume` goes on from there."""
+        for core in self.chip.cores:
+            core.finishing = True
+        self.chip.ordered = False
+        while self.advance(NEVER) != AT_REST:
+            pass
+
+    def resume(self, cores: Sequence[Core]) -> None:
+        for core in cores:
+            core.finishing = self.feeds[core.number].exhausted
+        self.chip.restarting = True
+
+    def end_warmup(self) -> None:
+        """With all at rest: start every core at the same time, and forget what was prefetched."""
+        start = max(map(time_of_core, self.chip.cores))
+        for core in self.chip.cores:
+            wait = -((time_of_core(core) - start) // core.clock.period)
+            core.cycle, core.free_slots = core.cycle + wait, 0
+            core.cycles_by_cause[IDLE if self.chip.timed else UNTIMED] += wait
+            for cache in core.caches:
+                if cache.prefetches:
+                    cache.lines[:, PREFETCHED] = False
+
+    def _call_engine(self) -> int:
+        try:
+            return advance(self.chip)
+        except Exception as error:
+            for name, hook in self._hooks():
+                if hook.failed:
+                    raise PolicyError(f"{name} failed: {type(error).__name__}: {error}") from error
+            if isinstance(error, OverflowError):
+                raise InputError(f"{self.feeds[self.chip.running].source.name}: {error}") from None
+            raise
+
+    def _hooks(self) -> Iterator[tuple[str, Any]]:
+        for core in self.chip.cores:
+            for (name, settings), cache in zip(
+                self.machine.caches.items(), core.caches, strict=False
+            ):
+                for hook in cache.tags.hooks():
+                    yield f"{name}.replacement = {settings.replacement}", hook
+                if cache.prefetches:
+                    yield f"{name}.prefetcher = {settings.prefetcher}", cache.prefetching.on_access
+
+    def _next_turns(self) -> None:
+        chip, turns = self.chip, next(self._order or iter(()), None)
+        if turns is None:
+            chip.ordered = False  # the cores read on, to the ends of their threads
+            return
+        if len(turns.thread) and not 0 <= turns.thread.min() <= turns.thread.max() < len(
+            chip.cores
+        ):
+            raise InputError(f"{self.feeds[0].source.name} orders a thread that it does not have")
+        chip.turn_cores = np.ascontiguousarray(turns.thread, np.int64)
+        chip.turn_steps = np.ascontiguousarray(turns.steps, np.int64)
+        chip.next_turn = 0
+
+    def watch(self, callback: Callable[[Events], None], events: Event, cache: str | None) -> None:
+        names = list(self.machine.caches)
+        if cache is not None and cache not in names:
+            raise unknown_name("cache", cache, names)
+        level = None if cache is None else names.index(cache)
+        self.drain_log()
+        if not self._watchers:
+            self.chip.log.rows = Rows(Logged, DRAIN_AT + HEADROOM)
+        self._watchers.append(_Watcher(events, level, callback))
+        for core in self.chip.cores:
+            for view in core.caches[: len(names)]:
+                view.watched |= events if level in (None, view.level) else 0
+        choose_shortcuts(self.chip)
+
+    def drain_log(self) -> None:
+        log = self.chip.log
+        if not log.count:
+            return
+        rows = {name: log.rows.column(name)[: log.count] for name in layout(Logged)}
+        for watcher in self._watchers:
+            wanted = rows["event"] & watcher.events != 0
+            if watcher.level is not None:
+                wanted &= rows["level"] == watcher.level
+            watcher.callback({name: column[wanted] for name, column in rows.items()})
+        log.count = 0

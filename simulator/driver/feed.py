@@ -1,0 +1,91 @@
+"""Hands a core its thread's blocks, decoding ahead on a second host thread."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+
+import numpy as np
+
+from simulator.driver.paging import PageMap
+from simulator.engine.core import Records
+from simulator.errors import InputError
+from simulator.plugins.source import Block, Source, skip_steps
+
+BLOCKS_AHEAD = 3
+SEEK_BEYOND = 2**20  # a shorter skip just reads on
+EMPTY = Block(np.zeros(0, np.uint8), np.zeros(0, np.uint64), np.zeros(0, np.uint16))
+
+
+def read_ahead(blocks: Iterator[Block], reader: Executor, depth: int) -> Iterator[Block]:
+    """The same blocks, fetched early by an executor with one worker."""
+    ahead: collections.deque[Future[Block | None]] = collections.deque()
+    try:
+        while True:
+            while len(ahead) < depth:
+                ahead.append(reader.submit(next, blocks, None))
+            if (block := ahead.popleft().result()) is None:
+                return
+            yield block
+    finally:
+        for future in ahead:
+            future.cancel()
+
+
+@dataclasses.dataclass
+class Feed:
+    source: Source
+    thread: int
+    records: Records
+    reader: Executor
+    pages: PageMap | None
+    exhausted: bool = False
+    _block: Block = EMPTY
+    _blocks: Iterator[Block] = dataclasses.field(default_factory=lambda: iter(()))
+
+    def open(self, start: int) -> None:
+        self._blocks = self.source.blocks(self.thread, start)
+        if self.source.reads_ahead:
+            depth = BLOCKS_AHEAD if self.source.threads <= 4 else 1
+            self._blocks = read_ahead(self._blocks, self.reader, depth)
+        self._load(EMPTY)
+
+    def close(self) -> None:
+        self._blocks = iter(())
+
+    def skip(self, position: int, steps: int) -> None:
+        if self.source.seeks and steps > SEEK_BEYOND:
+            return self.open(position + steps)
+        rest = self._block[self.records.cursor :]
+        if self.records.done:
+            rest = dataclasses.replace(rest, address=rest.address.copy())
+            rest.address[0] -= np.uint64(self.records.done)
+        # Taking the first block now leaves no chain of generators behind.
+        first = next(
+            skip_steps(itertools.chain([rest], self._blocks), self.source.traits, steps), None
+        )
+        self._load(first or EMPTY)
+
+    def refill(self) -> bool:
+        """False at the end of the thread."""
+        block = next(self._blocks, None)
+        self.exhausted = block is None
+        self._load(block or EMPTY)
+        return not self.exhausted
+
+    def _load(self, block: Block) -> None:
+        records, length = self.records, len(block)
+        if any(len(column) != length for column in block.columns().values()):
+            raise InputError(f"{self.source.name} gave a block with columns of unequal length")
+        self._block = block
+        records.kind, records.size = block.kind, block.size
+        records.address = block.address.view(np.int64)
+        if self.pages:
+            records.address = self.pages.translate(block.kind, records.address)
+        records.pc = (EMPTY.address if block.pc is None else block.pc).view(np.int64)
+        if block.dependence is not None:
+            records.dependence = block.dependence
+        elif self.source.traits.dependences:
+            records.dependence = np.zeros(length, np.uint8)
+        records.cursor, records.length, records.done = 0, length, 0

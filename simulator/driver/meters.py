@@ -1,0 +1,51 @@
+"""Meters: the parts of a result that belong to the whole chip rather than to a core."""
+
+from typing import TYPE_CHECKING, Any
+
+from simulator.machine.units import FEMTOSECONDS
+from simulator.results import dram, mesh
+
+if TYPE_CHECKING:
+    from simulator.simulation import Simulation
+
+
+class Meter:
+    """Append one to `Simulation.meters` before the run starts."""
+
+    def __init__(self, simulation: "Simulation") -> None:
+        self.simulation = simulation
+
+    def counters(self) -> dict[str, Any]:
+        """Running totals, as numbers or arrays. A region's are the difference of two readings."""
+        return {}
+
+    def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
+        """More statistics, from a region's total counts and the statistics so far."""
+        return {}
+
+    def details(self, counts: dict[str, Any]) -> dict[str, Any]:
+        """JSON values for `Result.details`."""
+        return {}
+
+
+class DramMeter(Meter):
+    def counters(self) -> dict[str, Any]:
+        return dram.counters(self.simulation.chip.timeline.dram, self.simulation.time)
+
+    def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
+        settings = self.simulation.machine.dram
+        assert settings
+        seconds = counts["femtoseconds"] / FEMTOSECONDS
+        return dram.statistics(counts, settings, seconds) if "cycles" in stats else {}
+
+
+class MeshMeter(Meter):
+    def counters(self) -> dict[str, Any]:
+        network = self.simulation.chip.timeline.mesh
+        return mesh.counters(network) | {"mesh.link_flits": mesh.link_flits(network)}
+
+    def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
+        return mesh.statistics(counts) if "cycles" in stats else {}
+
+    def details(self, counts: dict[str, Any]) -> dict[str, Any]:
+        return {"mesh.link_flits": counts["mesh.link_flits"].tolist()} if counts["cycles"] else {}

@@ -1,0 +1,69 @@
+"""What a run keeps on request: statistics by interval, and a log of accesses."""
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import simpy
+
+from simulator.driver.driver import Events
+from simulator.driver.meters import Meter
+from simulator.engine.log import Event
+from simulator.results.counts import CYCLE_CAUSES, Counts
+
+if TYPE_CHECKING:
+    from simulator.simulation import Simulation
+
+
+class Intervals(Meter):
+    def __init__(self, simulation: "Simulation", steps: int) -> None:
+        super().__init__(simulation)
+        self.rows: list[dict[str, float]] = []
+        self.last: Counts | None = None
+        simulation.env.process(self._sample(steps))
+
+    def _sample(self, steps: int) -> Generator[simpy.Event, None, None]:
+        simulation = self.simulation
+        yield simulation.measuring
+        while True:
+            self.last = simulation.counts()
+            yield simulation.after_instructions(steps)
+            if simulation.has_more:
+                self.rows.append(simulation.statistics(simulation.counts() - self.last))
+            else:
+                return
+
+    def details(self, counts: dict[str, Any]) -> dict[str, Any]:
+        """As columns. The last interval is whatever remained."""
+        rest = self.last and self.simulation.statistics(self.simulation.counts() - self.last)
+        rows = [*self.rows, rest] if rest else self.rows
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {"intervals": {name: [row.get(name) for row in rows] for name in names}}
+
+
+class AccessLog(Meter):
+    def __init__(self, simulation: "Simulation", window: tuple[int, int]) -> None:
+        super().__init__(simulation)
+        self.batches: list[Events] = []
+        self.origin = simulation.options.fast_forward + simulation.options.warmup
+        for core in simulation.chip.cores:
+            core.logged_from, core.logged_until = (self.origin + step for step in window)
+        simulation.watch(self.batches.append, Event.COMPLETED)
+
+    def details(self, counts: dict[str, Any]) -> dict[str, Any]:
+        """As columns, in each core's program order."""
+        if not self.batches:
+            return {"accesses": {}}
+        rows = {name: np.concatenate([b[name] for b in self.batches]) for name in self.batches[0]}
+        kinds = np.array(["load", "store", "fetch"])[rows["kind"]]
+        columns = {
+            "core": rows["core"],
+            "step": rows["position"] - 1 - self.origin,
+            "kind": kinds,
+            "address": rows["address"].view(np.uint64),
+            "level": np.array(CYCLE_CAUSES)[rows["level"]],
+        }
+        if counts["cycles"]:
+            columns |= {"cycle": rows["cycle"], "latency": rows["latency"]}
+        order = np.lexsort((rows["cycle"], kinds != "fetch", rows["position"], rows["core"]))
+        return {"accesses": {name: column[order].tolist() for name, column in columns.items()}}

@@ -1,0 +1,82 @@
+"""Turns a simulation's counts into its result."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simulator.results.counts import Counts
+from simulator.results.result import Result
+from simulator.results.statistics import derive
+
+if TYPE_CHECKING:
+    from simulator.simulation import Simulation
+
+
+def _is_timed(simulation: "Simulation", counts: dict[str, Any]) -> bool:
+    return not simulation.functional or counts["cycles"] > 0
+
+
+def derive_total(simulation: "Simulation", counts: Counts) -> dict[str, float]:
+    sources = simulation.sources
+    total = counts.total() | {"threads": sum(source.threads for source in sources)}
+    stats = derive(
+        total, simulation.machine, [s.traits for s in sources], _is_timed(simulation, total)
+    )
+    for meter in simulation.meters:
+        stats |= meter.statistics(total, stats)
+    return stats
+
+
+def collect_result(simulation: "Simulation") -> Result:
+    counts, sources = simulation.measured(), simulation.sources
+    total = counts.total()
+    timed = _is_timed(simulation, total)
+    details = {name: total[name].tolist() for name in total if name.endswith(".bank_lookups")}
+    if timed:
+        (cycles,) = np.nonzero(total["load_latencies"])
+        details["load_latency"] = {
+            "cycles": cycles.tolist(),
+            "loads": total["load_latencies"][cycles].tolist(),
+        }
+    for meter in simulation.meters:
+        details |= meter.details(total)
+    outcomes = [dict(source.outcomes()) for source in sources]
+    return Result(
+        machine=simulation.machine,
+        stats=derive_total(simulation, counts),
+        per_core=[
+            derive(core, simulation.machine, [feed.source.traits], timed)
+            for core, feed in zip(counts.per_core, simulation.driver.feeds, strict=True)
+        ],
+        workload=outcomes[0]
+        if len(sources) == 1
+        else {str(n): o for n, o in enumerate(outcomes) if o},
+        run={
+            "sources": [source.name for source in sources],
+            **simulation.options.model_dump(mode="json"),
+        },
+        details=details,
+        notes=list(dict.fromkeys(_notes(simulation, counts, timed))),
+    )
+
+
+def _notes(simulation: "Simulation", counts: Counts, timed: bool) -> Iterator[str]:
+    core, options = simulation.machine.core, simulation.options
+    for source in simulation.sources:
+        traits = source.traits
+        if traits.filtered:
+            yield f"{source.name} was already filtered by a cache, so it went straight to memory."
+        if timed and not traits.instructions:
+            yield f"{source.name} has no instruction counts: each access took one issue slot."
+        if timed and core.model == "out-of-order" and not traits.dependences:
+            yield f"{source.name} has no dependences: all misses in the window could overlap."
+        if timed and core.branch_predictor != "perfect" and not traits.branches:
+            yield f"{source.name} does not mark branches: none was mispredicted."
+    for feed, measured in zip(simulation.driver.feeds, counts.per_core, strict=True):
+        if feed.source not in simulation.sources:
+            yield f"{feed.source.name} has more threads than cores, so they took turns."
+        if feed.exhausted and (options.warmup or options.fast_forward) and not measured["steps"]:
+            yield f"A thread of {feed.source.name} ended before the measured region began."
+        elif feed.exhausted and measured["steps"] < (options.limit or 0):
+            yield f"A thread of {feed.source.name} ended before the limit."

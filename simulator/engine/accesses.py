@@ -1,0 +1,169 @@
+"""A core's fetches, loads and stores: what they ask of the caches, and what they cost the core."""
+
+from simulator.compiler import compiled, inlined, likely, shift_right, unlikely
+from simulator.engine.cache import CONTENDED, FROM_L1, STATE, Cache, Reply, Request, slot_of
+from simulator.engine.chip import Chip, look_ahead
+from simulator.engine.clock import NEVER
+from simulator.engine.completion import complete, is_logged
+from simulator.engine.core import (
+    FETCHING,
+    REMEMBERED_LOADS,
+    STORING,
+    TRANSLATING,
+    Core,
+    hold,
+    issue_time,
+)
+from simulator.engine.filter import FETCHES, LOADS, STORES
+from simulator.engine.hierarchy import access
+from simulator.engine.prefetch import issue_prefetches
+from simulator.engine.protocol import EXCLUSIVE, MODIFIED
+from simulator.engine.stalls import stall
+from simulator.engine.tags import NONE
+from simulator.engine.timeline import delay, later, set_cell, to_cycle
+from simulator.engine.tlb import translation_cycles
+from simulator.engine.window import add_slow
+from simulator.plugins.replacement import FETCH, READ, WRITE
+
+
+@compiled
+def stays_in_l1(cache: Cache, address: int, size: int, writes: bool) -> bool:
+    """Whether an access is a plain hit, which a core may make ahead of the others."""
+    if not cache.holds_lines or cache.prefetches:
+        return False
+    for line in (
+        shift_right(address, cache.line_shift),
+        shift_right(address + size - 1, cache.line_shift),
+    ):
+        slot = slot_of(cache, line, cache.space)
+        if slot == NONE or cache.lines[slot, CONTENDED]:
+            return False
+        if writes and cache.lines[slot, STATE] != MODIFIED:
+            return False
+    return size <= 1 << cache.line_shift
+
+
+@inlined
+def _ask(chip: Chip, core: Core, cache: Cache, request: Request) -> Reply:
+    reply = access(chip, cache, request)
+    if unlikely(core.prefetches):
+        issue_prefetches(chip, core, issue_time(core))
+    if chip.timed:
+        look_ahead(chip)
+    return reply
+
+
+@inlined
+def _pass_filter(core: Core, column: int, crossings: int) -> None:
+    core.filter.passed[column] += 1
+    core.filter.crossings[column] += crossings
+
+
+@inlined
+def operand_time(chip: Chip, core: Core, time: int) -> tuple[int, int]:
+    """When the current record has the load that it depends on, and where that load went."""
+    distance = core.records.dependence[core.records.cursor] if core.has_dependences else 0
+    if distance == 0:
+        return time, FROM_L1
+    producer = (core.loads.count - distance) & (REMEMBERED_LOADS - 1)
+    value = chip.timeline.cells[core.first_value + producer]
+    if value <= time:
+        return time, FROM_L1
+    return later(chip.timeline, time, value), int(core.value_sources[producer])
+
+
+@inlined
+def data_start(chip: Chip, core: Core, address: int) -> tuple[int, int]:
+    """When a load or store can look in L1, and what to blame if that is late."""
+    walk = translation_cycles(core.data_tlb, address) if unlikely(core.translates) else 0
+    if not chip.timed:
+        return 0, FROM_L1
+    if unlikely(walk > 0) and core.in_order:
+        hold(core, core.cycle + walk, TRANSLATING)
+        walk = 0
+    start, cause = operand_time(chip, core, issue_time(core))
+    if unlikely(walk > 0):
+        return delay(chip.timeline, start, walk * core.clock.period), TRANSLATING
+    return start, cause
+
+
+@inlined
+def fetch(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
+    """`crossings` is NONE unless the filter passes the access; likewise below."""
+    if unlikely(core.translates):
+        walk = translation_cycles(core.instruction_tlb, address)
+        if walk > 0 and chip.timed:
+            hold(core, core.cycle + walk, TRANSLATING)
+    if crossings != NONE:
+        _pass_filter(core, FETCHES, crossings)
+        return
+    request = Request(FETCH, address, size, EXCLUSIVE, issue_time(core))
+    reply = _ask(chip, core, core.instructions, request)
+    if chip.timed:
+        done = to_cycle(chip.timeline, reply.time, core.number)
+        complete(chip, core, request, done, reply.source)
+        if done >= core.cycle + core.fetch_cycles:
+            stall(chip, core, delay(chip.timeline, done, 1 - core.fetch_cycles), FETCHING)
+    elif is_logged(core, core.position):
+        complete(chip, core, request, 0, reply.source)
+
+
+@inlined
+def load(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
+    start, cause = data_start(chip, core, address)
+    request = Request(READ, address, size, EXCLUSIVE, start)
+    if crossings != NONE:
+        _pass_filter(core, LOADS, crossings)
+        if chip.timed:
+            value = delay(chip.timeline, start, core.data.latency * core.clock.period)
+            prompt = start == issue_time(core) and core.cycle > 0
+            done = (
+                core.cycle - 1 + core.data.latency
+                if likely(prompt)
+                else to_cycle(chip.timeline, value, core.number)
+            )
+            await_value(chip, core, value, done, cause)
+    else:
+        reply = _ask(chip, core, core.data, request)
+        if chip.timed:
+            done = to_cycle(chip.timeline, reply.time, core.number)
+            complete(chip, core, request, done, reply.source)
+            await_value(chip, core, reply.time, done, max(cause, reply.source))
+        elif is_logged(core, core.position):
+            complete(chip, core, request, 0, reply.source)
+    core.loads.count += 1
+
+
+@inlined
+def await_value(chip: Chip, core: Core, time: int, cycle: int, cause: int) -> None:
+    """The current load's value arrives at a time, which falls in the given cycle."""
+    if core.in_order:
+        stall(chip, core, cycle, cause)
+        return
+    if core.has_dependences:
+        index = core.loads.count & (REMEMBERED_LOADS - 1)
+        set_cell(chip.timeline, core.first_value + index, time)
+        core.value_sources[index] = cause
+    if cycle >= core.cycle + core.hidden_cycles:
+        limits = core.position + core.reorder_buffer - 1, core.loads.count + core.load_queue
+        add_slow(chip.timeline, core.loads, cycle, cause, limits)
+
+
+@inlined
+def store(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
+    """A hit leaves the store buffer at once. Misses overlap, and leave it in order."""
+    start, _ = data_start(chip, core, address)
+    if crossings != NONE:
+        _pass_filter(core, STORES, crossings)
+    else:
+        request = Request(WRITE, address, size, MODIFIED, start)
+        reply = _ask(chip, core, core.data, request)
+        if chip.timed:
+            done = to_cycle(chip.timeline, reply.time, core.number)
+            complete(chip, core, request, done, reply.source)
+            if reply.source != FROM_L1 or not core.data.write_back:
+                limits = NEVER, core.stores.count + core.store_buffer
+                add_slow(chip.timeline, core.stores, done, STORING, limits)
+        elif is_logged(core, core.position):
+            complete(chip, core, request, 0, reply.source)
+    core.stores.count += 1

@@ -1,0 +1,143 @@
+"""The state of a cache, as one core sees it. `hierarchy.py` has its behaviour."""
+
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from simulator.compiler import Struct, Table, Vector, compiled, inlined
+from simulator.compiler.tuples import typed_tuple
+from simulator.engine.clock import Clock
+from simulator.engine.filter import COLUMNS, FETCHES, LOADS, STORES, Filter
+from simulator.engine.prefetcher import Prefetching
+from simulator.engine.protocol import INVALID, MODIFIED
+from simulator.engine.tags import NONE, TagArray, find, remove, set_of
+from simulator.plugins.replacement import Access
+
+# Where data came from.
+FROM_L1, FROM_L2, FROM_L3, FROM_OTHER_CORE, FROM_MEMORY = range(5)
+
+# What is kept beside each tag.
+STATE, SOURCE, CONTENDED, PREFETCHED = range(4)
+
+
+@typed_tuple
+class Request(NamedTuple):
+    kind: int
+    address: int
+    size: int
+    # A write-back's state, or the state that a read asks for: MODIFIED if a write will follow.
+    state: int
+    time: int
+
+
+@typed_tuple
+class Reply(NamedTuple):
+    time: int
+    state: int  # for the copy above
+    source: int
+    contended: bool
+
+
+class Cache(Struct):
+    """Views of a shared cache have the same arrays, and their own counters.
+
+    Two ends of the hierarchy hold no lines: memory, and the port of a core with no private L1.
+    """
+
+    level: Final[int]  # its place in `Machine.caches`
+    source: Final[int]
+    core: Final[int]
+    space: Final[int]
+    holds_lines: Final[bool]
+    is_memory: Final[bool]
+    shared: Final[bool]
+    first_level: Final[bool]
+    below: "Cache"
+
+    tags: TagArray
+    access: Access
+    lines: Table[np.uint8]  # by slot: STATE, SOURCE, CONTENDED, PREFETCHED
+    line_shift: Final[int]
+    write_back: Final[bool]
+    write_allocate: Final[bool]
+    inclusive: Final[bool]
+    exclusive: Final[bool]
+    always_fetches: Final[bool]  # even to overwrite a whole line, as a level below must see it
+    coherent: Final[bool]  # private, and tracked by the directory
+    asks_directory: Final[bool]  # the last coherent level
+    crosses_mesh: Final[bool]  # to reach the level below
+    crosses_clocks: bool  # at a cost: see `Clock.synchroniser`
+
+    filter: Filter
+    filter_mask: int = NONE  # NONE while the filter is off
+    serves_data: Final[bool]
+    serves_fetches: Final[bool]
+
+    prefetches: Final[bool]
+    prefetching: Prefetching
+    watched: int = 0  # the events to log
+
+    clock: Clock
+    clock_number: Final[int]
+    latency: Final[int]  # in cycles; for memory, in time
+    banks: Final[int]
+    first_bank: Final[int]  # in the timeline's calendar
+    bank_cycles: Final[int]
+    bank_nodes: Vector[np.int64]  # on the mesh; for memory, of each channel
+    first_arrival: Final[int]  # a cell per slot: when its line arrives
+    mshrs: Final[int]
+    first_mshr: Final[int]  # a cell per MSHR: when it is free again
+    next_mshr: Vector[np.int64]  # per bank
+
+    lookups: Vector[np.int64]  # by kind
+    misses: Vector[np.int64]
+    bank_lookups: Vector[np.int64]
+    writebacks: int = 0
+    evictions: int = 0
+    upgrades: int = 0
+    invalidations: int = 0
+    back_invalidations: int = 0
+    line_crossings: int = 0
+    bytes_in: int = 0
+    bytes_out: int = 0
+
+
+@inlined
+def slot_of(cache: Cache, line: int, space: int) -> int:
+    return find(cache.tags, set_of(cache.tags, line), line, space)
+
+
+@inlined
+def bank_of(cache: Cache, line: int) -> int:
+    banks = cache.banks
+    return line % banks if banks & (banks - 1) else line & (banks - 1)
+
+
+@inlined
+def _set_filter(cache: Cache, line: int, readable: int, writable: int) -> None:
+    if cache.filter_mask != NONE:
+        entries, entry = cache.filter.entries, (line & cache.filter_mask) * COLUMNS
+        if cache.serves_data:
+            entries[entry + LOADS], entries[entry + STORES] = readable, writable
+        if cache.serves_fetches:
+            entries[entry + FETCHES] = readable
+
+
+@inlined
+def arm_filter(cache: Cache, line: int, state: int) -> None:
+    _set_filter(cache, line, line, line if state == MODIFIED else NONE)
+
+
+@inlined
+def clear_filter(cache: Cache, line: int) -> None:
+    """Lines of one set share an entry, so any of them clears it."""
+    _set_filter(cache, line, NONE, NONE)
+
+
+@compiled
+def change_state(cache: Cache, slot: int, state: int) -> None:
+    """Change a line from outside the cache's own look-up."""
+    clear_filter(cache, cache.tags.lines[slot])
+    cache.lines[slot, STATE] = state
+    if state == INVALID:
+        remove(cache.tags, slot)

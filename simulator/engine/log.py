@@ -1,0 +1,45 @@
+"""A log of events that Python asked to watch. The engine returns whenever it is nearly full."""
+
+import enum
+
+from simulator.compiler import Rows, Struct, compiled
+
+DRAIN_AT = 2**15
+HEADROOM = 2**18  # for the events of one more record
+
+
+class Event(enum.IntFlag):
+    HIT = 1  # a look-up of any kind found its line
+    MISS = 2
+    SENT = 4  # the cache sent a request to the level below
+    INVALIDATED = 8  # it lost a line to another core's write
+    COMPLETED = 16  # a core's access finished; `level` is where it was served
+
+
+HIT, MISS, SENT, INVALIDATED, COMPLETED = (event.value for event in Event)
+
+
+class Logged(Struct):
+    event: int = 0
+    level: int = 0  # the cache's place in `Machine.caches`
+    core: int = 0
+    position: int = 0  # steps that the core had begun
+    cycle: int = 0
+    pc: int = 0
+    kind: int = 0
+    address: int = 0
+    size: int = 0
+    latency: int = 0
+
+
+class Log(Struct):
+    rows: Rows[Logged]
+    count: int = 0
+
+
+@compiled
+def next_row(log: Log) -> Logged:
+    if log.count == len(log.rows):
+        raise OverflowError("one record caused too many events to watch")
+    log.count += 1
+    return log.rows[log.count - 1]

@@ -1,0 +1,97 @@
+"""The inner loop: cores and DRAM take turns in time order, until Python is needed."""
+
+from simulator.compiler import compiled, inlined
+from simulator.engine.chip import (
+    AT_PAUSE,
+    AT_REST,
+    AT_STOP,
+    BLOCKED,
+    LOG_FULL,
+    NEEDS_TURNS,
+    PROCEED,
+    YIELDED,
+    Chip,
+    look_ahead,
+    next_dram_event,
+)
+from simulator.engine.clock import NEVER
+from simulator.engine.core import Core, now
+from simulator.engine.dram import flush_writes, step
+from simulator.engine.execute import take_turn
+from simulator.engine.log import DRAIN_AT
+from simulator.engine.queue import earliest, pop, push
+from simulator.engine.resolve import resolve
+from simulator.engine.stalls import wait_for_windows
+from simulator.engine.tags import NONE
+
+
+@compiled
+def advance(chip: Chip) -> int:
+    """Run until there is a reason to return. `chip.running` resumes its turn at the next call."""
+    while True:
+        if chip.running == NONE:
+            reason = _follow_order(chip) if chip.ordered else _choose_earliest(chip)
+            if reason != PROCEED:
+                return reason
+        core = chip.cores[chip.running]
+        look_ahead(chip)
+        reason = _finish(chip, core) if core.finishing else take_turn(chip, core)
+        if reason == YIELDED:
+            push(chip.queue, core.number, now(core))
+        elif reason != BLOCKED and not (reason == AT_STOP and core.position < core.stop):
+            return reason
+        chip.running = NONE
+
+
+@inlined
+def _finish(chip: Chip, core: Core) -> int:
+    if wait_for_windows(chip, core, True):
+        core.stopped = True
+    return BLOCKED
+
+
+@inlined
+def _choose_earliest(chip: Chip) -> int:
+    """DRAM goes first at equal times, as it may wake a core."""
+    if chip.restarting:
+        _restart(chip)
+    while True:
+        core_time, dram_time = earliest(chip.queue), next_dram_event(chip)
+        if min(core_time, dram_time) == NEVER:
+            if chip.flushed or not chip.timeline.has_dram:
+                return AT_REST
+            flush_writes(chip.timeline.dram)
+            chip.flushed = True
+        elif min(core_time, dram_time) >= chip.pause:
+            return AT_PAUSE
+        elif core_time < dram_time:
+            chip.running = pop(chip.queue)
+            return PROCEED
+        else:
+            token, done = step(chip.timeline.dram, min(core_time, chip.pause - 1))
+            if token != NONE:
+                resolve(chip, token, done)
+            if chip.log.count >= DRAIN_AT:
+                return LOG_FULL
+
+
+@inlined
+def _restart(chip: Chip) -> None:
+    chip.restarting = chip.flushed = False
+    for number in range(len(chip.cores)):
+        core = chip.cores[number]
+        if core.stopped and not core.finishing:
+            core.stopped = False
+            push(chip.queue, number, now(core))
+
+
+@inlined
+def _follow_order(chip: Chip) -> int:
+    while chip.next_turn < len(chip.turn_cores):
+        core = chip.cores[chip.turn_cores[chip.next_turn]]
+        core.turn_end += chip.turn_steps[chip.next_turn]
+        chip.next_turn += 1
+        if core.turn_end > core.position and not core.finishing:
+            chip.running = core.number
+            return PROCEED
+    return NEEDS_TURNS

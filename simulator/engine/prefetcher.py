@@ -1,0 +1,33 @@
+"""A cache's prefetcher, as the engine holds it. `training.py` and `prefetch.py` drive it."""
+
+import numpy as np
+
+from simulator.compiler import Struct, Vector
+from simulator.compiler.hooks import Hook
+from simulator.engine.tags import Geometry
+from simulator.plugins.policy import start_policy
+from simulator.plugins.prefetcher import Lookup, Prefetcher, prefetcher_hook
+
+
+class Prefetching(Struct):
+    """One core's view: cores that share the cache share its policy."""
+
+    on_access: Hook
+    lookup: Lookup
+    requests: Vector[np.int64]
+    issued: int = 0
+    dropped: int = 0
+    useful: int = 0
+    late: int = 0
+    useless: int = 0
+
+
+def start_prefetcher(geometry: Geometry, policy: Prefetcher, seed: int) -> Hook:
+    sizes = {"sets": geometry.sets, "ways": geometry.ways, "line_bytes": geometry.line_bytes}
+    return prefetcher_hook(start_policy(policy, seed, cores=geometry.cores, **sizes))
+
+
+def build_prefetching(hook: Hook, core: int) -> Prefetching:
+    return Prefetching(
+        on_access=hook, lookup=Lookup(core=core), requests=vars(hook.policy)["requests"]
+    )

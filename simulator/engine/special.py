@@ -1,0 +1,36 @@
+"""Records other than fetches, loads, stores and arithmetic."""
+
+from simulator.compiler import outlined
+from simulator.engine.cache import Request
+from simulator.engine.chip import PROCEED, Chip, look_ahead
+from simulator.engine.clock import NEVER, cycle_at
+from simulator.engine.core import IDLE, Core, hold, now
+from simulator.engine.hierarchy import access
+from simulator.engine.maintenance import maintain
+from simulator.engine.protocol import MODIFIED
+from simulator.plugins.replacement import WRITEBACK
+from simulator.plugins.source import Kind
+
+LATEST_TIME = 2.0**61
+
+
+@outlined
+def execute_special(chip: Chip, core: Core, kind: int, address: int, size: int) -> int:
+    """The core is in time order. Anything but PROCEED leaves the record to be tried again."""
+    if kind == Kind.WRITEBACK.value:
+        access(chip, core.data, Request(WRITEBACK, address, max(size, 1), MODIFIED, now(core)))
+    elif kind == Kind.COPY_BACK.value or kind == Kind.INVALIDATE.value:
+        maintain(chip, core, kind == Kind.INVALIDATE.value, address, size == 0)
+    elif kind == Kind.TIME.value:
+        if not 0 <= address * core.tick < LATEST_TIME:
+            raise OverflowError("a time in the trace is past the limit of 2,300 seconds")
+        if not chip.timed:
+            core.tick_origin = NEVER
+        else:
+            if core.tick_origin == NEVER:
+                core.tick_origin = now(core) - int(address * core.tick)
+            hold(core, cycle_at(core.clock, int(address * core.tick) + core.tick_origin), IDLE)
+    else:
+        raise OverflowError("a record has an unknown kind")
+    look_ahead(chip)
+    return PROCEED

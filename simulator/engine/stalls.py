@@ -1,0 +1,69 @@
+"""What holds a core up between one record and the next."""
+
+from simulator.compiler import compiled, inlined, likely, outlined
+from simulator.engine.chip import Chip
+from simulator.engine.core import Core, hold
+from simulator.engine.timeline import WAKE, defer, is_known, later, set_cell
+from simulator.engine.window import Window, oldest, retire_oldest
+
+
+@inlined
+def stall(chip: Chip, core: Core, cycle: int, cause: int) -> None:
+    """As `hold`, for a cycle that may be pending."""
+    if is_known(cycle):
+        hold(core, cycle, cause)
+    else:
+        _await(chip, core, cycle, cause)
+
+
+@outlined
+def _await(chip: Chip, core: Core, cycle: int, cause: int) -> None:
+    if core.awaiting:
+        cycle = later(chip.timeline, cycle, chip.timeline.cells[core.awaited_cell])
+    else:
+        core.awaiting, core.awaited_cause = True, cause
+    set_cell(chip.timeline, core.awaited_cell, cycle)
+
+
+@inlined
+def has_room(chip: Chip, core: Core) -> bool:
+    """Wait until the windows can take another record. False if the core must sleep on DRAM."""
+    loads, stores = core.loads, core.stores
+    full = (core.position >= loads.position_limit) | (loads.count >= loads.count_limit)
+    if likely(not (full | (stores.count >= stores.count_limit) | core.awaiting)):
+        return True
+    return wait_for_windows(chip, core, False)
+
+
+@compiled
+def wait_for_windows(chip: Chip, core: Core, until_empty: bool) -> bool:
+    """False if the core must sleep on DRAM; it is woken, and then asks again."""
+    if core.awaiting:
+        if not _wait(chip, core, chip.timeline.cells[core.awaited_cell], core.awaited_cause):
+            return False
+        core.awaiting = False
+    return _retire(chip, core, core.loads, until_empty) and _retire(
+        chip, core, core.stores, until_empty
+    )
+
+
+@inlined
+def _retire(chip: Chip, core: Core, window: Window, until_empty: bool) -> bool:
+    while window.head != window.tail:
+        done, cause = oldest(chip.timeline, window)
+        full = core.position >= window.position_limit or window.count >= window.count_limit
+        if done >= core.cycle and not (full or until_empty):
+            break
+        if not _wait(chip, core, done, cause):
+            return False
+        retire_oldest(window)
+    return True
+
+
+@inlined
+def _wait(chip: Chip, core: Core, cycle: int, cause: int) -> bool:
+    if is_known(cycle):
+        hold(core, cycle, cause)
+        return True
+    defer(chip.timeline, cycle, WAKE, core.number, 0)
+    return False

@@ -1,0 +1,159 @@
+"""The timing of a request, for times that may not be known yet.
+
+Caches and the mesh answer at once, but DRAM reorders, so a read's completion is known only later.
+Until then it is a pending time: `PENDING` plus the number of a step. Each function here takes
+either kind. Given a known time it computes the next one; given a pending time it queues a step to
+do so (see `resolve.py`). The cache model is therefore written once, as if every time were known.
+
+A pending time may be kept only in a cell, which is updated when the time becomes known.
+"""
+
+from typing import Final
+
+import numpy as np
+
+from simulator.compiler import Rows, Struct, Vector, compiled, inlined, likely, outlined
+from simulator.engine.calendar import Calendar, reserve
+from simulator.engine.clock import Clock, cycle_at, time_of
+from simulator.engine.dram import Dram, submit
+from simulator.engine.mesh import Mesh, send
+from simulator.engine.tags import NONE
+
+PENDING = 2**62  # later than every known time
+
+# What a step does with the time that it waited for.
+DELAY, NOT_BEFORE, JOIN, TRAVEL, BANK, READ_DRAM, WRITE_DRAM, TO_CYCLE, SET_CELL = range(9)
+NOTE_START, COMPLETE, WAKE = range(9, 12)
+
+
+class Step(Struct):
+    action: int = 0
+    time: int = 0  # its result
+    follower: int = 0  # the first step that waits for it
+    sibling: int = 0  # the next that waits for the same one; also links the free and ready lists
+    target: int = 0  # a cell, step, node, bank, clock or core, as the action needs
+    amount: int = 0
+    source: int = 0
+    address: int = 0
+    # The rest of an access that awaits its completion.
+    size: int = 0
+    kind: int = 0
+    position: int = 0
+    pc: int = 0
+
+
+class Timeline(Struct):
+    cells: Vector[np.int64]
+    steps: Rows[Step]
+    scratch: Step
+    free: int = NONE
+    fresh: int = 0  # steps from here on have never been used
+    in_use: int = 0
+    clocks: tuple[Clock, ...]
+    banks: Calendar
+    has_mesh: Final[bool]
+    mesh: Mesh
+    has_dram: Final[bool]
+    dram: Dram
+
+
+@inlined
+def is_known(time: int) -> bool:
+    return likely(time < PENDING)
+
+
+@outlined
+def new_step(timeline: Timeline, action: int, target: int, amount: int) -> int:
+    number = timeline.free
+    if number != NONE:
+        timeline.free = timeline.steps[number].sibling
+    elif timeline.fresh < len(timeline.steps):
+        number = timeline.fresh
+        timeline.fresh += 1
+    else:
+        raise OverflowError("one access put too many requests in flight")
+    timeline.in_use += 1
+    step = timeline.steps[number]
+    step.action, step.target, step.amount = action, target, amount
+    step.time, step.follower = 0, NONE
+    return number
+
+
+@outlined
+def defer(timeline: Timeline, time: int, action: int, target: int, amount: int) -> int:
+    """Queue a step behind a pending time, and return the step's own pending time."""
+    number = new_step(timeline, action, target, amount)
+    awaited = timeline.steps[time - PENDING]
+    timeline.steps[number].sibling, awaited.follower = awaited.follower, number
+    return PENDING + number
+
+
+@inlined
+def delay(timeline: Timeline, time: int, amount: int) -> int:
+    return time + amount if is_known(time) else defer(timeline, time, DELAY, 0, amount)
+
+
+@inlined
+def later(timeline: Timeline, one: int, other: int) -> int:
+    last = max(one, other)
+    return last if is_known(last) else _later_pending(timeline, min(one, other), last)
+
+
+@outlined
+def _later_pending(timeline: Timeline, one: int, pending: int) -> int:
+    if one == pending:
+        return pending
+    if is_known(one):
+        return defer(timeline, pending, NOT_BEFORE, 0, one)
+    join = new_step(timeline, NOT_BEFORE, 0, 2)  # its amount counts the times still awaited
+    defer(timeline, one, JOIN, join, 0)
+    defer(timeline, pending, JOIN, join, 0)
+    return PENDING + join
+
+
+@inlined
+def set_cell(timeline: Timeline, cell: int, time: int) -> None:
+    timeline.cells[cell] = time
+    if not is_known(time):
+        defer(timeline, time, SET_CELL, cell, time)
+
+
+@inlined
+def to_cycle(timeline: Timeline, time: int, clock: int) -> int:
+    """The first cycle of a clock from then on. A pending time gives a pending cycle."""
+    if is_known(time):
+        return cycle_at(timeline.clocks[clock], time)
+    return defer(timeline, time, TO_CYCLE, clock, 0)
+
+
+@compiled
+def travel(timeline: Timeline, time: int, source: int, destination: int, payload: int) -> int:
+    """Cross the mesh with so many bytes of data."""
+    if is_known(time):
+        return send(timeline.mesh, source, destination, payload, time)
+    arrival = defer(timeline, time, TRAVEL, destination, payload)
+    timeline.steps[arrival - PENDING].source = source
+    return arrival
+
+
+@compiled
+def enter_bank(timeline: Timeline, time: int, bank: int, clock: int, cycles: int) -> int:
+    """Wait for a bank to be free for so many cycles."""
+    if is_known(time):
+        own = timeline.clocks[clock]
+        return time_of(own, reserve(timeline.banks, bank, cycle_at(own, time), cycles))
+    entered = defer(timeline, time, BANK, bank, cycles)
+    timeline.steps[entered - PENDING].source = clock
+    return entered
+
+
+@compiled
+def use_dram(timeline: Timeline, time: int, address: int, write: bool) -> int:
+    """When a read's data is back. A write is posted, and done on arrival."""
+    if not is_known(time):
+        done = defer(timeline, time, WRITE_DRAM if write else READ_DRAM, 0, 0)
+        timeline.steps[done - PENDING].address = address
+        return done
+    token = NONE if write else new_step(timeline, READ_DRAM, 0, 0)
+    submit(timeline.dram, address, write, time, token)
+    return time if write else PENDING + token

@@ -1,0 +1,32 @@
+"""What a prefetcher sees of its cache, and how its prefetches are judged."""
+
+from simulator.compiler import compiled, inlined, shift_right
+from simulator.compiler.hooks import call_hook
+from simulator.engine.cache import PREFETCHED, Cache, Request
+from simulator.engine.chip import Chip
+from simulator.engine.protocol import INVALID
+from simulator.engine.tags import NONE
+from simulator.plugins.replacement import WRITEBACK
+
+
+@compiled
+def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> None:
+    if request.kind == WRITEBACK or request.state == INVALID:
+        return
+    prefetching, lookup = cache.prefetching, cache.prefetching.lookup
+    lookup.hit = slot != NONE
+    lookup.prefetched = lookup.hit and cache.lines[slot, PREFETCHED] != 0
+    if lookup.prefetched:
+        cache.lines[slot, PREFETCHED] = False
+        prefetching.useful += 1
+        prefetching.late += chip.timed and chip.timeline.cells[cache.first_arrival + slot] > time
+    lookup.line, lookup.address = shift_right(request.address, cache.line_shift), request.address
+    lookup.kind, lookup.pc = request.kind, chip.cores[cache.core].pc
+    call_hook(prefetching.on_access, lookup)
+
+
+@inlined
+def note_eviction(cache: Cache, slot: int) -> None:
+    cache.prefetching.useless += (
+        cache.tags.lines[slot] != NONE and cache.lines[slot, PREFETCHED] != 0
+    )

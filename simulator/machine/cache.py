@@ -1,0 +1,72 @@
+"""The settings of one cache."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from simulator.machine.settings import Settings, setting
+from simulator.machine.units import Bytes, Hertz
+from simulator.plugins.policy import Choice, ChoiceOf
+
+MOST_LINES = 2**24
+
+
+def _parse_ways(value: Any) -> int | str:
+    text = str(value).strip().lower()
+    if text != "full" and not (text.isdecimal() and int(text) > 0):
+        raise ValueError(f'{value!r} is not a positive whole number or "full"')
+    return text if text == "full" else int(text)
+
+
+class CacheSettings(Settings):
+    size: Bytes = setting(..., "Capacity; of all banks together", gt=0)
+    ways: Annotated[int | Literal["full"], pydantic.BeforeValidator(_parse_ways)] = setting(
+        ..., 'Associativity, or "full"'
+    )
+    line: Bytes = setting(64, "Line size, a power of two", ge=4, le=4096)
+    latency: int = setting(..., "Cycles per look-up; 3, 15 and 40 by level", ge=1, le=10_000)
+    replacement: Annotated[Choice, ChoiceOf("replacement")] = setting(
+        "lru", "Replacement policy", validate_default=True
+    )
+    prefetcher: Annotated[Choice, ChoiceOf("prefetcher")] | None = setting(None, "Prefetcher")
+    write_back: bool = setting(True, "Keep written lines dirty, rather than write through")
+    write_allocate: bool = setting(True, "A write miss brings the line in")
+    shared: bool = setting(..., "One cache for all cores; true only for l3 unless set")
+    inclusion: Literal["non-inclusive", "inclusive", "exclusive"] = setting(
+        "non-inclusive", "Relation to the levels above"
+    )
+    mshrs: int = setting(32, "Misses in flight at once, per bank", ge=1, le=1024)
+    banks: int = setting(1, "Line-interleaved banks of a shared cache", ge=1, le=1024)
+    bank_cycles: int = setting(1, "Cycles that a look-up occupies its bank", ge=1, le=32)
+    frequency: Hertz | None = setting(None, "Own clock, if not the core's", ge=10**6, le=10**11)
+
+    @property
+    def lines(self) -> int:
+        return self.size // self.line
+
+    @property
+    def associativity(self) -> int:
+        return self.lines if self.ways == "full" else self.ways
+
+    @property
+    def sets(self) -> int:
+        return self.lines // self.associativity
+
+    @pydantic.model_validator(mode="after")
+    def _check_geometry(self) -> Self:
+        if self.line & (self.line - 1):
+            raise ValueError(f"line = {self.line} is not a power of two")
+        if self.lines > MOST_LINES:
+            raise ValueError(f"size holds {self.lines:,} lines; the limit is {MOST_LINES:,}")
+        if self.size < self.line or self.size % (self.line * self.associativity):
+            raise ValueError(
+                f"size = {self.size} is not a whole number of sets "
+                f"of {self.ways} ways x {self.line} bytes"
+            )
+        if self.sets % self.banks:
+            raise ValueError(f"{self.sets} sets do not divide among {self.banks} banks")
+        return self
+
+    def unused(self) -> dict[str, str]:
+        private = dict.fromkeys(["banks", "bank_cycles"], "the cache is not shared")
+        return {} if self.shared else private

@@ -1,0 +1,140 @@
+"""A whole machine, and the ways to make one: presets, TOML files and changes."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+
+from simulator.errors import InputError, unknown_name
+from simulator.machine.cache import CacheSettings
+from simulator.machine.core import CoreSettings, TlbSettings
+from simulator.machine.dram import DramSettings
+from simulator.machine.memory import CoherenceSettings, MemorySettings
+from simulator.machine.mesh import MeshSettings
+from simulator.machine.power import DvsSettings, EnergySettings
+from simulator.machine.settings import Settings, flatten, section, setting
+from simulator.machine.skip import SkipSettings
+
+PRESETS = Path(__file__).with_name("presets")
+DEFAULT_LATENCY = {"l1": 3, "l1i": 3, "l1d": 3, "l2": 15, "l3": 40}
+MOST_LINES_IN_ALL = 2**26
+
+
+class Machine(Settings):
+    """An immutable, validated description of a chip."""
+
+    cores: int = setting(1, "Number of cores", ge=1, le=256)
+    lead: int = setting(
+        1000, "Cycles that a core may run ahead on L1 hits; 0 is strict order", ge=0, le=10**5
+    )
+    core: CoreSettings = section(CoreSettings, "Every core")
+    tlb: TlbSettings | None = setting(None, "Two-level TLBs")
+    l1: CacheSettings | None = setting(None, "A unified first-level cache")
+    l1i: CacheSettings | None = setting(None, "The first-level instruction cache")
+    l1d: CacheSettings | None = setting(None, "The first-level data cache")
+    l2: CacheSettings | None = setting(None, "The second-level cache")
+    l3: CacheSettings | None = setting(None, "The third-level cache")
+    coherence: CoherenceSettings = section(CoherenceSettings, "The directory protocol")
+    mesh: MeshSettings | None = setting(None, "The on-chip network")
+    memory: MemorySettings = section(MemorySettings, "Main memory")
+    dram: DramSettings | None = setting(None, "DRAM, in place of fixed-latency memory")
+    skip: SkipSettings | None = setting(None, "Skipping of marked loads")
+    dvs: DvsSettings | None = setting(None, "Voltage and frequency domains, and their governor")
+    energy: EnergySettings = section(EnergySettings, "Energy per event, and leakage")
+
+    @classmethod
+    def load(cls, name: str | os.PathLike[str]) -> "Machine":
+        """A preset by name, or a TOML file."""
+        path = presets().get(str(name).lower(), Path(name))
+        if not path.suffix and not path.exists():
+            raise unknown_name("machine", str(name), presets())
+        try:
+            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            base = str(values.pop("base", "")).lower()
+            if base and base not in presets():
+                raise unknown_name("base preset", base, presets())
+            changes = {key: _beside(path, value) for key, value in flatten(values)}
+            return (cls.load(base) if base else cls()).set(changes)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every setting that is in effect, as JSON values. `Machine(**it)` is this machine."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        for key in self.unused():
+            *sections, last = key.split(".")
+            (values[sections[0]] if sections else values).pop(last, None)
+        return values
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.to_dict())
+
+    @property
+    def caches(self) -> dict[str, CacheSettings]:
+        """The caches that exist, nearest the core first."""
+        return {name: cache for name in DEFAULT_LATENCY if (cache := getattr(self, name))}
+
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.dram:
+            unused["memory.latency"] = "the machine has DRAM, which dram=none removes"
+        if self.mesh:
+            unused["coherence.message_latency"] = "messages cross the mesh"
+        return unused
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _defaults_by_level(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values | {
+            name: {"latency": latency, "shared": name == "l3"} | values[name]
+            for name, latency in DEFAULT_LATENCY.items()
+            if isinstance(values.get(name), dict)
+        }
+
+    @pydantic.model_validator(mode="after")
+    def _check_hierarchy(self) -> Self:
+        if self.l1 and (self.l1i or self.l1d):
+            raise ValueError("l1 is unified, so l1i and l1d must go: set both to none")
+        if self.l1i and not (self.l1d and self.l1d.shared == self.l1i.shared):
+            raise ValueError("l1i needs an l1d, and both must be private or both shared")
+        if self.mesh and self.cores > self.mesh.rows * self.mesh.columns:
+            raise ValueError(f"{self.cores} cores do not fit the mesh, one to a node")
+        lines = sum(c.lines * (1 if c.shared else self.cores) for c in self.caches.values())
+        if lines > MOST_LINES_IN_ALL:
+            raise ValueError(f"the caches hold {lines:,} lines; the limit is {MOST_LINES_IN_ALL:,}")
+        for name in self.caches:
+            _check_level(name, self.caches)
+        return self
+
+
+def _check_level(name: str, caches: dict[str, CacheSettings]) -> None:
+    cache = caches[name]
+    above = [upper for other, upper in caches.items() if other[:2] < name[:2]]
+    if not cache.shared and any(upper.shared for upper in above):
+        raise ValueError(f"{name} must be shared, as a cache above it is")
+    if cache.inclusion != "non-inclusive" and not above:
+        raise ValueError(f"{name}.inclusion would have no effect: no cache is above it")
+    if cache.inclusion == "inclusive" and any(upper.line > cache.line for upper in above):
+        raise ValueError(f"an inclusive {name} needs lines as long as those above it")
+    if cache.inclusion == "exclusive":
+        if name != list(caches)[-1]:
+            raise ValueError(f"{name} cannot be exclusive: only the last level can")
+        if not all(c.line == cache.line and c.write_back for c in caches.values()):
+            raise ValueError(f"an exclusive {name} needs write-back caches with one line size")
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
+
+
+def _beside(machine_file: Path, value: Any) -> Any:
+    """A policy's file is found relative to the machine file that names it."""
+    if isinstance(value, dict):
+        return {key: _beside(machine_file, inner) for key, inner in value.items()}
+    return str(machine_file.parent / value) if ".py:" in str(value) else value

@@ -1,0 +1,7 @@
+"""The settings of miss skipping."""
+
+from simulator.machine.settings import Settings
+
+
+class SkipSettings(Settings):
+    pass

@@ -1,0 +1,50 @@
+"""The contract for prefetchers."""
+
+from typing import Any
+
+import numpy as np
+
+from simulator.compiler import Struct
+from simulator.compiler.hooks import Hook, compile_hook
+from simulator.plugins.policy import CompiledPolicy, table
+
+MOST_REQUESTS = 64  # per record; any more are dropped
+
+
+class Lookup(Struct):
+    """What a prefetcher is told of each look-up, other than write-backs and its own."""
+
+    line: int = 0
+    address: int = 0
+    kind: int = 0
+    pc: int = 0
+    core: int = 0
+    hit: bool = False
+    prefetched: bool = False  # the first use of a line that it brought in
+
+
+class Prefetcher(CompiledPolicy):
+    """Watches a cache's look-ups, and asks for lines ahead of their use."""
+
+    role = "prefetcher"
+
+    requests = table(np.int64, 1 + MOST_REQUESTS)  # a count, then the lines
+
+    def on_access(self, access: Lookup) -> None:
+        """Call `self.prefetch` for each line wanted."""
+        raise NotImplementedError
+
+    def prefetch(self, line: int) -> None:
+        """Ask for a line. It is dropped if it is present, or no MSHR is free."""
+        if line >= 0 and self.requests[0] < MOST_REQUESTS:
+            self.requests[0] += 1
+            self.requests[self.requests[0]] = line
+
+
+def _train(policy: Any, access: Lookup) -> int:
+    policy.on_access(access)
+    return 0
+
+
+def prefetcher_hook(running: Struct) -> Hook:
+    return compile_hook(_train, running, Lookup)

@@ -1,0 +1,70 @@
+"""The outcome of one run, and its stored form."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from simulator.errors import InputError
+from simulator.files import atomic_output
+from simulator.machine.machine import Machine
+from simulator.results.summary import summarise
+
+FORMAT, VERSION = "archsim result", 1
+
+
+@dataclasses.dataclass(init=False)
+class Result:
+    """Plain JSON values throughout, so that opening a saved one runs no policy's code."""
+
+    machine: dict[str, Any]  # resolved; `Machine(**result.machine)` builds it again
+    stats: dict[str, float]
+    per_core: list[dict[str, float]]
+    workload: dict[str, Any]  # the workload's own outcomes
+    run: dict[str, Any]  # the sources' names, the options and the seed
+    details: dict[str, Any]  # histograms, counts per bank and link, intervals, logged accesses
+    notes: list[str]  # what the reader should know before trusting a figure
+
+    def __init__(
+        self, machine: Machine | dict[str, Any], stats: dict[str, float], **rest: Any
+    ) -> None:
+        self.machine = machine.to_dict() if isinstance(machine, Machine) else machine
+        self.stats = stats
+        self.per_core, self.notes = rest.pop("per_core", []), rest.pop("notes", [])
+        self.workload, self.run, self.details = (
+            rest.pop(k, {}) for k in ("workload", "run", "details")
+        )
+        if rest:
+            raise TypeError(f"a result has no {', '.join(rest)}")
+
+    def __str__(self) -> str:
+        return summarise(self.to_dict())
+
+    __repr__ = __str__
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": FORMAT, "version": VERSION, **vars(self)}
+
+    @classmethod
+    def from_dict(cls, stored: Any) -> "Result":
+        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+            raise InputError("not an archsim result")
+        if stored.get("version") != VERSION:
+            raise InputError(f"a version {stored.get('version')} result needs a newer archsim")
+        if missing := [field.name for field in dataclasses.fields(cls) if field.name not in stored]:
+            raise InputError(f"the result has no {missing[0]!r}")
+        return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
+
+    def save(self, path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:
+        """Write JSON atomically, and never over one of `inputs`."""
+        with atomic_output(path, inputs) as partial:
+            partial.write_text(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Result":
+        try:
+            return cls.from_dict(json.loads(Path(path).read_bytes()))
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,125 @@
+"""What each statistic of the cores and caches means, and how it follows from the counts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from simulator.engine.core import LONGEST_LATENCY
+from simulator.machine.machine import Machine
+from simulator.machine.units import FEMTOSECONDS
+from simulator.plugins.source import Traits
+from simulator.results.statistic import Statistic
+
+RUN = [
+    Statistic("threads", "Threads of all programs"),
+    Statistic("instructions", "Instructions, where the source has them all"),
+    Statistic("loads", "Loads before splitting at lines; a modify is a load and a store"),
+    Statistic("stores", "Stores, likewise"),
+    Statistic("branches", "Conditional branches seen by a predictor"),
+    Statistic("branch_mispredictions", "Those predicted wrongly"),
+    Statistic("itlb.misses", "First-level instruction TLB misses"),
+    Statistic("dtlb.misses", "First-level data TLB misses"),
+    Statistic("tlb.walks", "Second-level TLB misses"),
+    Statistic("memory.reads", "Read requests that leave the chip"),
+    Statistic("memory.writes", "Write requests that leave the chip"),
+    Statistic("coherence.messages", "Messages of upgrades, forwards and invalidations"),
+    Statistic("coherence.forwards", "Misses served by another core's cache"),
+    Statistic("coherence.writebacks", "Dirty lines written back because another core asked"),
+    Statistic("weighted_speedup", "Sum over programs of time alone over time in the mix"),
+]
+TIME = [
+    Statistic("cycles", "Cycles of the slowest core"),
+    Statistic("seconds", "Time of the slowest core"),
+    Statistic("ipc", "`instructions` / `cycles`"),
+    Statistic("core_cycles", "Cycles summed over cores; the `cycles.*` stack adds up to this"),
+    Statistic("cycles.base", "Cycles in which instructions issued"),
+    Statistic("cycles.l1", "Cycles spent waiting for loads served by L1"),
+    Statistic("cycles.l2", "... by L2"),
+    Statistic("cycles.l3", "... by L3"),
+    Statistic("cycles.other_core", "... by another core's cache"),
+    Statistic("cycles.memory", "... by memory"),
+    Statistic("cycles.fetch", "Cycles spent waiting for instruction fetches that missed"),
+    Statistic("cycles.store", "... for the store buffer, or for DRAM to take more requests"),
+    Statistic("cycles.branch", "... after mispredictions"),
+    Statistic("cycles.tlb", "... for address translation"),
+    Statistic("cycles.execute", "... for multiplies, divides and floating point"),
+    Statistic("cycles.sync", "... at barriers and locks"),
+    Statistic("cycles.idle", "... for the times given in a trace"),
+    Statistic("load_latency_cycles", "Latency summed over all loads, from when each could start"),
+    Statistic("load_latency.N", "Loads that took from N to 2N - 1 cycles; the last bin has no end"),
+]
+CACHE = [
+    Statistic("C.reads", "Demand reads, one per line touched; a fill for a store above is one"),
+    Statistic("C.writes", "Stores, and writes passed through from above"),
+    Statistic("C.fetches", "Instruction fetches, and fills for them"),
+    Statistic("C.read_misses", "Reads that missed"),
+    Statistic("C.write_misses", "Writes that missed"),
+    Statistic("C.fetch_misses", "Fetches that missed"),
+    Statistic("C.misses", "The three together"),
+    Statistic("C.hits", "Demand accesses that found their line, even in flight or read-only"),
+    Statistic("C.miss_rate", "`misses` / (`hits` + `misses`)"),
+    Statistic("C.mpki", "Misses per thousand instructions"),
+    Statistic("C.upgrades", "Hits that needed other cores' copies invalidated first"),
+    Statistic("C.evictions", "Valid lines replaced"),
+    Statistic("C.writebacks", "Dirty victims sent down. Nothing is flushed at the end"),
+    Statistic("C.writebacks_in", "Lines received from above; clean ones too, if exclusive"),
+    Statistic("C.writeback_misses", "Those that missed"),
+    Statistic("C.invalidations", "Lines lost to another core's write"),
+    Statistic("C.back_invalidations", "Lines lost to an eviction from an inclusive level"),
+    Statistic("C.line_crossings", "Cuts made in accesses that straddle lines"),
+    Statistic("C.bytes_in", "Traffic from the level below, or from other cores"),
+    Statistic("C.bytes_out", "Traffic to the level below"),
+    Statistic("C.prefetch_lookups", "Look-ups for prefetches, its own or from above"),
+    Statistic("C.prefetch_misses", "Those that missed"),
+    Statistic("C.prefetches_issued", "Lines that its prefetcher fetched"),
+    Statistic("C.prefetches_dropped", "Lines that it asked for while no MSHR was free"),
+    Statistic("C.prefetches_useful", "Prefetched lines that were then used"),
+    Statistic("C.prefetches_late", "Those that were used before they arrived"),
+    Statistic("C.prefetches_useless", "Prefetched lines evicted unused"),
+]
+
+_PLAIN = [statistic.name for statistic in RUN]
+_TIMED = [statistic.name for statistic in TIME]
+_PER_CACHE = [statistic.name.removeprefix("C.") for statistic in CACHE]
+_BINS = 2 ** np.arange(LONGEST_LATENCY.bit_length())
+
+
+def derive(
+    counts: dict[str, Any], machine: Machine, traits: Sequence[Traits], timed: bool
+) -> dict[str, float]:
+    """The statistics of one core or of all, given what their sources know."""
+    known = dict(counts)
+    if all(each.instructions for each in traits):
+        known["instructions"] = counts["steps"]
+    stats = {name: known[name] for name in _PLAIN if name in known}
+    if timed:
+        stats |= _time(known)
+    for name in () if all(each.filtered for each in traits) else machine.caches:
+        cache: dict[str, Any] = {key: known.get(f"{name}.{key}") for key in _PER_CACHE}
+        cache["misses"] = cache["read_misses"] + cache["write_misses"] + cache["fetch_misses"]
+        accesses = cache["reads"] + cache["writes"] + cache["fetches"]
+        cache["hits"] = accesses - cache["misses"]
+        cache["miss_rate"] = _ratio(cache["misses"], accesses)
+        cache["mpki"] = _ratio(1000 * cache["misses"], known.get("instructions"))
+        if not all(each.sizes for each in traits):
+            cache["line_crossings"] = None
+        if not timed:
+            cache["prefetches_late"] = cache["prefetches_dropped"] = None
+        if name != "l1i" or accesses or any(each.fetches for each in traits):
+            stats |= {f"{name}.{key}": value for key, value in cache.items() if value is not None}
+    return stats
+
+
+def _time(counts: dict[str, Any]) -> dict[str, float]:
+    known: dict[str, Any] = counts | {
+        "seconds": counts["femtoseconds"] / FEMTOSECONDS,
+        "ipc": _ratio(counts.get("instructions"), counts["cycles"]),
+    }
+    stats = {name: known[name] for name in _TIMED if known.get(name) is not None}
+    loads = np.add.reduceat(counts["load_latencies"], [0, *_BINS[1:]])
+    return stats | {f"load_latency.{low}": int(n) for low, n in zip(_BINS, loads, strict=True)}
+
+
+def _ratio(amount: float | None, whole: float | None) -> float | None:
+    return amount / whole if whole and amount is not None else None

@@ -1,0 +1,86 @@
+"""A result as a page of text: the figures that an architect looks at first."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from simulator.results.text import format_table
+
+CACHES = ["l1", "l1i", "l1d", "l2", "l3"]
+HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "joules", "edp"]
+HEADLINE += ["weighted_speedup", "branch_mispredictions", "memory.reads", "memory.writes"]
+# Shown in tables of their own, or left to the JSON.
+ELSEWHERE = (*(f"{name}." for name in CACHES), "cycles.", "load_latency.", "core_cycles", "threads")
+BAR = 30
+
+
+def summarise(result: dict[str, Any]) -> str:
+    stats = result["stats"]
+    headline = [name for name in HEADLINE if name in stats]
+    others = [name for name in stats if name not in HEADLINE and not name.startswith(ELSEWHERE)]
+    others += [name for name in stats if ".prefetches_" in name or ".policy." in name]
+    outcomes = {k: v for k, v in result["workload"].items() if len(str(v)) <= 80}
+    parts = [
+        " + ".join(result["run"].get("sources", [])),
+        format_table(["", ""], [(name, stats[name]) for name in headline]),
+        _table(["cache", "accesses", "misses", "miss %", "MPKI", "write-backs"], _caches(stats)),
+        _table(["cycles spent on", "cycles", "CPI", ""], _stack(stats)),
+        _table(["load latency", "loads", ""], _latencies(stats)),
+        _table(["core", "instructions", "loads", "stores", "cycles", "IPC"], _cores(result)),
+        format_table(["", ""], [(name, stats[name]) for name in others]),
+        _table(["workload", ""], iter(outcomes.items())),
+        "\n".join(f"Note: {note}" for note in result["notes"]),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _table(header: list[str], rows: Iterator[Any]) -> str:
+    """Leaves out a column that is empty, and the table if all are."""
+    body = list(rows)
+    kept = [i for i in range(len(header)) if any(row[i] is not None for row in body)]
+    return format_table([header[i] for i in kept], [[row[i] for i in kept] for row in body])
+
+
+def _bar(share: float) -> str:
+    return "#" * round(BAR * share)
+
+
+def _caches(stats: dict[str, Any]) -> Iterator[Any]:
+    for name in CACHES:
+        if (misses := stats.get(f"{name}.misses")) is not None:
+            accesses = misses + stats[f"{name}.hits"]
+            percent = 100 * misses / accesses if accesses else None
+            yield (
+                name,
+                accesses,
+                misses,
+                percent,
+                stats.get(f"{name}.mpki"),
+                stats[f"{name}.writebacks"],
+            )
+
+
+def _stack(stats: dict[str, Any]) -> Iterator[Any]:
+    for name, cycles in stats.items():
+        if name.startswith("cycles.") and cycles:
+            per_instruction = cycles / stats["instructions"] if stats.get("instructions") else None
+            yield (
+                name.partition(".")[2],
+                cycles,
+                per_instruction,
+                _bar(cycles / stats["core_cycles"]),
+            )
+
+
+def _latencies(stats: dict[str, Any]) -> Iterator[Any]:
+    bins = [
+        (int(k.partition(".")[2]), n) for k, n in stats.items() if k.startswith("load_latency.")
+    ]
+    for low, loads in bins:
+        if loads:
+            label = f"{low}+" if low == bins[-1][0] else f"{low}-{2 * low - 1}"
+            yield label, loads, _bar(loads / sum(n for _, n in bins))
+
+
+def _cores(result: dict[str, Any]) -> Iterator[Any]:
+    for number, core in enumerate(result["per_core"] if len(result["per_core"]) > 1 else ()):
+        yield number, *map(core.get, ["instructions", "loads", "stores", "cycles", "ipc"])

@@ -1,0 +1,1 @@
+"""One component alone, on the same code as the whole chip."""
