@@ -166,6 +166,14 @@ class DramSettings(Datasheet):
         derived = {"tRC": values["tRAS"] + values["tRP"], "turnaround": values["tRTRS"]}
         return Device(**(derived | values))
 
+    def unused(self) -> dict[str, str]:
+        unused = {}
+        if self.scheduler == "fcfs" or self.page_policy == "closed":
+            unused["row_hit_cap"] = "only fr-fcfs with open pages lets row hits overtake"
+        if not self.refresh:
+            unused |= dict.fromkeys(("tRFC", "tREFI", "IDD5AB"), "refresh is off")
+        return unused
+
     @pydantic.field_validator("device", "page_policy", "scheduler", "address_map", mode="before")
     @classmethod
     def _ignore_case(cls, value: object) -> str:

@@ -1,0 +1,47 @@
+"""`archsim dram`: main memory alone."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from simulator.cli import options
+from simulator.cli.output import print_json
+from simulator.errors import InputError
+from simulator.files import check_output
+from simulator.machine.machine import Machine
+from simulator.standalone.dram import simulate_dram
+from traces import open_trace
+
+
+def _cycles(help: str) -> Any:
+    return Option(parser=options._count, metavar="N", help=help)
+
+
+def command(
+    file: Annotated[Path, Argument(help="Lines of `address READ|WRITE cycle`, or - for stdin.")],
+    machine: options.MachineName = "flat4",
+    changes: options.Changes = None,
+    fast_forward: Annotated[int, _cycles("DRAM cycles to pass over first.")] = 0,
+    warmup: Annotated[int, _cycles("Then so many to simulate but not count.")] = 0,
+    limit: Annotated[int | None, _cycles("Then so many to measure.")] = None,
+    format: options.Format = None,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Simulate DRAM alone, on timed requests."""
+    given = options.parse_changes(changes)
+    memory = Machine(dram=Machine.load(machine).dram).set(given)
+    for key in map(str.lower, given):
+        if not key.startswith("dram.") or key == "dram.controller_latency":
+            raise InputError(f"{key} would have no effect on DRAM alone")
+    source = open_trace(file, format)
+    if out:
+        check_output(out, [machine, *source.files()])
+    result = simulate_dram(source, memory, fast_forward=fast_forward, warmup=warmup, limit=limit)
+    if out:
+        result.save(out)
+    if json:
+        print_json(result.to_dict())
+    else:
+        print(result)

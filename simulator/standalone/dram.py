@@ -1,0 +1,126 @@
+"""DRAM alone, on timed requests."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from simulator.machine.machine import Machine
+from simulator.results.result import Result
+
+from simulator.engine.clock import NEVER
+from simulator.engine.dram import Dram, build_dram, flush_writes
+from simulator.engine.dram.replay import Replay, feed, run_before
+from simulator.errors import InputError
+from simulator.machine.dram import DramSettings
+from simulator.machine.units import FEMTOSECONDS
+from simulator.plugins.source import Kind, Source
+from simulator.results.dram import counters, statistics
+
+LATEST_TIME = 9_000 * FEMTOSECONDS
+LOOK_AHEAD = 256  # requests that may wait for a full channel before they hold up the others
+
+
+def simulate_dram(
+    source: Source,
+    machine: Machine,
+    *,
+    fast_forward: int = 0,
+    warmup: int = 0,
+    limit: int | None = None,
+) -> Result:
+    """Send a trace of memory requests, one burst each, to a machine's DRAM.
+
+    Requests stamped in the first `fast_forward` DRAM cycles are passed over, the next `warmup`
+    cycles are simulated but not counted, and the run stops `limit` cycles after that.
+    """
+    settings = machine.dram
+    if settings is None:
+        raise InputError("this machine has no DRAM; choose flat4, or set dram.device")
+    _check_source(source)
+    device = settings.part
+    last_cycle = LATEST_TIME // device.tCK
+    start = fast_forward + warmup
+    if min(fast_forward, warmup, limit or 0) < 0 or start + (limit or 0) > last_cycle:
+        raise InputError(f"fast-forward, warm-up and limit must total 0 to {last_cycle} cycles")
+    end = last_cycle if limit is None else start + limit
+
+    dram = build_dram(settings, device.burst_bytes, 1 + LOOK_AHEAD * (settings.channels - 1))
+    requests = _Requests(source, dram, fast_forward)
+    if not requests.run_until(start) and 0 < start >= _last_end(dram):
+        raise InputError(f"{source.name} ends before the measured cycles, which start at {start}")
+    before = counters(dram, start * device.tCK)
+    if not requests.run_until(end):
+        flush_writes(dram)  # only now, so that it delays no read
+        run_before(dram, end)
+        end = min(end, _last_end(dram))
+    elif limit is None:
+        raise InputError(f"{source.name} goes past cycle {last_cycle}, the limit of 9,000 seconds")
+
+    after = counters(dram, end * device.tCK)
+    counts = {name: after[name] - before[name] for name in after}
+    return Result(
+        machine=machine, stats=_stats(counts, settings, end - start), per_core=[], workload={}
+    )
+
+
+def _check_source(source: Source) -> None:
+    if not isinstance(source, Source):
+        raise InputError(f"expected a source, such as traces.open_trace({str(source)!r})")
+    if not (source.traits.times or source.traits.filtered) or source.threads != 1:
+        raise InputError(
+            f"{source.name} is a program's trace, not one stream of memory requests; "
+            "`archsim run` puts it through the caches first"
+        )
+
+
+def _stats(counts: dict[str, int], settings: DramSettings, cycles: int) -> dict[str, float]:
+    seconds = cycles * settings.part.tCK / FEMTOSECONDS
+    return {
+        "cycles": cycles,
+        "seconds": seconds,
+        "memory.reads": counts["reads"],
+        "memory.writes": counts["writes"],
+        **statistics(counts, settings, seconds),
+    }
+
+
+def _last_end(dram: Dram) -> int:
+    """The cycle by which every read has returned and every write is admitted."""
+    return max(channel.last_end for channel in dram.channels)
+
+
+class _Requests:
+    """A source on its way into a memory, which can pause at any cycle."""
+
+    def __init__(self, source: Source, dram: Dram, first_cycle: int) -> None:
+        reads = [Kind.LOAD, Kind.SKIPPABLE_LOAD] + [Kind.FETCH] * (not source.traits.fetches)
+        read_kinds = sum(1 << kind for kind in reads)
+        self.replay = Replay(dram=dram, read_kinds=read_kinds, first_cycle=first_cycle)
+        self.blocks = _in_cycles(source, dram.period)
+        self.block = next(self.blocks, None)
+
+    def run_until(self, cycle: int) -> bool:
+        """Simulate the cycles before this one, and say whether there is more to do."""
+        while self.block is not None:
+            kinds, addresses = self.block
+            taken = feed(self.replay, kinds, addresses, cycle)
+            if taken < len(kinds):
+                self.block = kinds[taken:], addresses[taken:]
+                return True
+            self.block = next(self.blocks, None)
+        run_before(self.replay.dram, cycle)
+        return self.replay.dram.next_event != NEVER
+
+
+def _in_cycles(
+    source: Source, period: int
+) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
+    """Each block's kinds and addresses, with its times in DRAM cycles."""
+    for block in source.blocks():
+        addresses = block.address.view(np.int64)
+        if rate := source.traits.ticks_per_second:
+            stamps = block.kind == Kind.TIME
+            cycles = np.ceil(block.address[stamps] / (rate * period / FEMTOSECONDS))
+            addresses = addresses.copy()
+            addresses[stamps] = np.minimum(cycles, 2.0**62)
+        yield block.kind, addresses
