@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from simulator.machine.machine import Machine
 
 from benchmarks.speed.harness import ARCHSIM, Bench, Row, run_once
 from simulator.machine.dram import Device, DramSettings
+from simulator.machine.machine import Machine
 from simulator.standalone.dram import simulate_dram
 from traces import open_trace
 

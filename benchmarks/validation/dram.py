@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 from simulator.machine.machine import Machine
-
 from simulator.standalone.dram import simulate_dram
 from traces import open_trace
 

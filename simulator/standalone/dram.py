@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from simulator.machine.machine import Machine
-from simulator.results.result import Result
 
 from simulator.engine.clock import NEVER
 from simulator.engine.dram import Dram, build_dram, flush_writes
 from simulator.engine.dram.replay import Replay, feed, run_before
 from simulator.errors import InputError
 from simulator.machine.dram import DramSettings
+from simulator.machine.machine import Machine
 from simulator.machine.units import FEMTOSECONDS
 from simulator.plugins.source import Kind, Source
 from simulator.results.dram import counters, statistics
+from simulator.results.result import Result
 
 LATEST_TIME = 9_000 * FEMTOSECONDS
 LOOK_AHEAD = 256  # requests that may wait for a full channel before they hold up the others
