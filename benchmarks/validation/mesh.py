@@ -1,0 +1,161 @@
+"""The mesh's mean latency against BookSim 2, on the same packets."""
+
+import csv
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.machine.machine import Machine
+from simulator.machine.mesh import MeshSettings
+from simulator.standalone.latency_curve import saturation_rate
+from simulator.standalone.mesh import simulate_mesh
+from simulator.standalone.packets import Packets
+from simulator.standalone.traffic import Pattern, Traffic
+
+FURTHER_CASES = Path(__file__).with_name("mesh_booksim.csv")
+WARMUP = 1000
+BOUNDS = {0.3: 0.02, 0.6: 0.05, 0.75: 0.10, 0.85: 0.20}  # the error allowed up to each load
+
+
+class Network(NamedTuple):
+    mesh: MeshSettings
+    pattern: str
+    flits: tuple[int, ...]
+
+
+class Point(NamedTuple):
+    """One run of BookSim."""
+
+    network: Network
+    load: float  # as a share of BookSim's saturation rate
+    rate: float
+    seed: int
+    cycles: int
+    latency: float
+    sha256: str | None = None
+
+    @property
+    def bound(self) -> float | None:
+        return next((bound for load, bound in BOUNDS.items() if self.load <= load), None)
+
+    def error(self) -> float:
+        result = simulate_mesh(self.packets(), Machine(mesh=self.network.mesh), warmup=WARMUP)
+        return result.stats["mesh.latency_cycles"] / self.latency - 1
+
+    def saturation_error(self) -> float:
+        mesh, pattern, flits = self.network
+        traffic = Traffic(pattern=cast(Pattern, pattern), flits=flits)
+        ours = saturation_rate(traffic, Machine(mesh=mesh))
+        return ours / (self.rate / self.load) - 1
+
+    def packets(self) -> Packets:
+        """The packets that BookSim was given, by the recipe in the reference files."""
+        mesh, pattern, flits = self.network
+        nodes, columns = mesh.nodes, mesh.columns
+        slots = np.arange(self.cycles * nodes)
+        slots = slots[self._draw(slots, 0) < self.rate / np.mean(flits)]
+        cycles, sources = np.divmod(slots, nodes)
+        y, x = np.divmod(sources, columns)
+        anywhere = (self._draw(slots, 1) * nodes).astype(np.int64)
+        destinations = {
+            "uniform": anywhere,
+            "hotspot": np.where(self._draw(slots, 2) < 0.1, columns + columns // 2 - 1, anywhere),
+            "transpose": x * mesh.rows + y,
+            "complement": nodes - 1 - sources,
+            "neighbor": y * columns + (x + 1) % columns,
+            "corners": np.array([0, columns - 1, nodes - columns, nodes - 1])[anywhere % 4],
+        }[pattern]
+        lengths = np.array(flits)[(self._draw(slots, 3) * len(flits)).astype(np.int64)]
+        packets = np.column_stack([cycles, sources, destinations, lengths])
+        if self.sha256:
+            text = "%d %d %d %d\n" * len(packets) % tuple(packets.ravel().tolist())
+            if hashlib.sha256(text.encode()).hexdigest() != self.sha256:
+                raise ValueError(f"these are not the packets that BookSim was given: {self}")
+        return packets
+
+    def _draw(self, slots: NDArray[np.int64], stream: int) -> NDArray[np.float64]:
+        """SplitMix64, scaled to the range 0 to 1."""
+        z = ((self.seed << 40) + slots * 4 + stream + 1).astype(np.uint64) * 0x9E3779B97F4A7C15
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
+        z = (z ^ z >> 27) * 0x94D049BB133111EB
+        return ((z ^ z >> 31) >> 11) / 2**53
+
+
+def reference_points(shared: Path) -> Iterator[Point]:
+    """Every reference curve but the one whose 2-cycle switch shows an artefact of BookSim."""
+    for path in sorted((shared / "reference" / "mesh").glob("*.json")):
+        if path.stem.endswith("_6cyc"):
+            continue
+        case = json.loads(path.read_text())
+        _, _, length, pattern = path.stem.split("_")
+        mesh = MeshSettings(
+            rows=case["network"]["rows"],
+            columns=case["network"]["cols"],
+            virtual_channels=case["network"]["virtual_channels"],
+            buffer_flits=case["network"]["flits_per_vc_buffer"],
+        )
+        network = Network(mesh, pattern, {"len1": (1,), "len5": (5,), "lenmix": (1, 5)}[length])
+        keys = ("load", "rate", "seed", "cycles", "latency_mean", "trace_sha256")
+        for point in case["points"]:
+            yield Point(network, *(point[key] for key in keys))
+
+
+def further_points() -> Iterator[Point]:
+    """Other patterns, sizes, buffers and lengths, at the highest load of each bound."""
+    lines = [line for line in FURTHER_CASES.read_text().splitlines() if not line.startswith("#")]
+    for row in csv.DictReader(lines):
+        mesh = MeshSettings(
+            **{key: int(row[key]) for key in row.keys() & MeshSettings.model_fields}
+        )
+        yield Point(
+            Network(mesh, row["pattern"], tuple(map(int, row["flits"].split()))),
+            load=float(row["load"]),
+            rate=float(row["rate"]),
+            seed=int(row["seed"]),
+            cycles=int(row["cycles"]),
+            latency=float(row["latency"]),
+        )
+
+
+def section(shared: Path) -> str:
+    reference = list(reference_points(shared))
+    last_points = {point.network: point for point in reference}.values()
+    saturation = [point.saturation_error() for point in last_points]
+    bounds = ", ".join(f"{bound:.0%} up to {load:.0%}" for load, bound in BOUNDS.items())
+    return "\n\n".join(
+        [
+            "## Mesh against BookSim 2",
+            "The error in mean packet latency, in percent, on the same packets. Each column is a "
+            "share of the rate at which BookSim's latency reaches three times that of an idle "
+            f"mesh. The goal is {bounds}; errors beyond it are in bold.",
+            "### Reference curves",
+            _table(reference),
+            f"On these curves, the error in the saturation rate is {min(saturation):+.0%} to "
+            f"{max(saturation):+.0%}.",
+            "### Other patterns, sizes, buffers and packet lengths",
+            "BookSim's answers are in `benchmarks/validation/mesh_booksim.csv`.",
+            _table(list(further_points())) + "\n",
+        ]
+    )
+
+
+def _table(points: list[Point]) -> str:
+    loads = [f"{load:.0%}" for load in sorted({point.load for point in points})]
+    lines = [["Mesh", "VCs", "Buffer", "Flits", "Pattern", *loads]]
+    lines.append(["---"] * 5 + ["---:"] * len(loads))
+    for (mesh, pattern, flits), curve in itertools.groupby(points, lambda point: point.network):
+        shape = [f"{mesh.rows}x{mesh.columns}", str(mesh.virtual_channels), str(mesh.buffer_flits)]
+        lines.append([*shape, ", ".join(map(str, flits)), pattern, *map(_cell, curve)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(point: Point) -> str:
+    error = point.error()
+    text = f"{100 * error:+.1f}"
+    return f"**{text}**" if point.bound and abs(error) > point.bound else text
