@@ -1,0 +1,87 @@
+"""`archsim select`: feature search on a table, or on the slices of a trace or workload."""
+
+from json import dumps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from simulator.cli import options
+from simulator.cli.output import print_json, print_table
+from simulator.cli.sources import is_workload, open_source
+from simulator.errors import InputError
+from simulator.files import atomic_output, check_output
+from simulator.machine.machine import Machine
+from workloads.feature_search import Selection, select_features, slice_source
+from workloads.feature_search.slices import USUAL_LENGTH
+
+FORMAT, VERSION = "archsim selection", 1
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")
+
+
+def command(
+    table: Annotated[
+        str, Argument(metavar="TABLE", help="A CSV file; or a trace or workload, to be sliced.")
+    ],
+    changes: options.Changes = None,
+    length: Annotated[
+        int | None,
+        Option("--slice", parser=options._count, metavar="N", help="Instructions in a slice: 10k."),
+    ] = None,
+    save_table: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Save the features of the slices.")
+    ] = None,
+    format: options.Format = None,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Find the features on which a table's rows cluster best."""
+    parsed = options.parse_changes(changes)
+    own, of_source = (options_under(prefix, parsed) for prefix in ("workload.", "source."))
+    for key in parsed:
+        raise InputError(f"{key} is not a setting of the search; did you mean workload.{key}?")
+    selection = Selection().set(own)
+    is_table = Path(table).suffix.lower() in TABLE_SUFFIXES and not (length or format)
+    if of_source and not is_workload(table):
+        raise InputError(f"source.{min(of_source)} would have no effect on a file")
+    if save_table and is_table:
+        raise InputError("--save-table is for the slices of a trace or workload")
+    for path in filter(None, [out, save_table]):
+        check_output(path, [table])
+
+    rows: Any = table
+    if not is_table:
+        source = open_source(table, format, of_source).for_run(Machine(cores=1), seed)
+        rows = slice_source(source, length or USUAL_LENGTH).table()
+        if save_table:
+            with atomic_output(save_table) as partial:
+                rows.to_csv(partial, index=False)
+    outcome = select_features(rows, selection, seed)
+    result = {"format": FORMAT, "version": VERSION, "table": table, "seed": seed}
+    result |= {"settings": selection.model_dump(mode="json"), "workload": outcome}
+    if out:
+        with atomic_output(out) as partial:
+            partial.write_text(dumps(result, indent=1) + "\n")
+    if json:
+        print_json(result)
+    else:
+        _print(outcome)
+
+
+def options_under(prefix: str, changes: dict[str, str]) -> dict[str, str]:
+    """Take out the changes whose keys have a prefix, and drop it."""
+    keys = [key for key in changes if key.startswith(prefix)]
+    return {key.removeprefix(prefix): changes.pop(key) for key in keys}
+
+
+def _print(outcome: dict[str, Any]) -> None:
+    print("features:", ", ".join(outcome["features"]))
+    if outcome["left_out"]:
+        print("left out:", ", ".join(outcome["left_out"]))
+    print(f"stopped by: {outcome['stopped']}\n")
+    print_table(["", ""], [row for row in outcome.items() if isinstance(row[1], (int, float))])
+    if histogram := outcome.get("histogram"):
+        print()
+        bins = zip(histogram["edges"], histogram["counts"], strict=False)
+        print_table(["quality from", "subsets"], bins)

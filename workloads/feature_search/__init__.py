@@ -1,0 +1,41 @@
+"""Feature selection by a genetic algorithm with a software cache, and sampled simulation."""
+
+from workloads.feature_search.clustering import Clustering, Fitness, Isodata, cluster
+from workloads.feature_search.estimate import sample
+from workloads.feature_search.picks import write_simpoints
+from workloads.feature_search.sampling import Sampling, choose_slices, simpoint_slices
+from workloads.feature_search.search import (
+    Found,
+    Genetic,
+    exhaustive_search,
+    genetic_search,
+    make_memo,
+)
+from workloads.feature_search.selection import Selection, select_features
+from workloads.feature_search.slices import FEATURES, Slices, slice_source
+from workloads.feature_search.software_cache import SoftwareCache
+from workloads.feature_search.synthetic import synthetic_table
+
+__all__ = [
+    "FEATURES",
+    "Clustering",
+    "Fitness",
+    "Found",
+    "Genetic",
+    "Isodata",
+    "Sampling",
+    "Selection",
+    "Slices",
+    "SoftwareCache",
+    "choose_slices",
+    "cluster",
+    "exhaustive_search",
+    "genetic_search",
+    "make_memo",
+    "sample",
+    "select_features",
+    "simpoint_slices",
+    "slice_source",
+    "synthetic_table",
+    "write_simpoints",
+]

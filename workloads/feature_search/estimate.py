@@ -1,0 +1,106 @@
+"""Timing an excerpt's slices on a machine, and scaling them up to the whole run."""
+
+from typing import Any
+
+import numpy as np
+
+from simulator import Counts, InputError, Machine, Result, Simulation
+from simulator.plugins import Source
+from workloads.feature_search.excerpt import SamplePlan, stored_plan
+from workloads.feature_search.sampling import Sampling, choose_slices
+
+
+def sample(
+    source: Source,
+    machine: Machine | str = "flat4",
+    sampling: Sampling | None = None,
+    seed: int = 0,
+) -> Result:
+    """Estimate a run's statistics from a few of its slices. The source may be an excerpt already.
+
+    `sample.margin.NAME` is the error bar of statistic NAME: half its 95% confidence interval.
+    """
+    machine = machine if isinstance(machine, Machine) else Machine.load(machine)
+    if stored_plan(source) is None:
+        source = choose_slices(source, sampling, seed, machine)
+    elif sampling and sampling.model_fields_set:
+        key = min(sampling.model_fields_set)
+        raise InputError(f"sample.{key} would have no effect: {source.name} holds chosen slices")
+    plan = stored_plan(source)
+    assert plan
+    for name, cache in machine.caches.items():
+        if cache.line < plan.warming.line:
+            raise InputError(
+                f"the slices warm lines of {plan.warming.line} bytes or more, but {name}'s have "
+                f"{cache.line}; choose them again with sample.line={cache.line}"
+            )
+    simulation = Simulation(source, machine, seed=seed)
+    try:
+        measured, timed = _measure(simulation, plan)
+        result = simulation.result()
+    finally:
+        simulation.driver.close()
+    stats = _scale_up(simulation, plan, measured)
+    result.stats = stats | {
+        "sample.slices": len(measured),
+        "sample.timed_share": timed / plan.steps,
+    }
+    result.per_core, result.details, result.workload = [], {"sample": plan.describe()}, {}
+    result.notes.append(
+        f"These are estimates from {len(measured)} slices of {plan.picks.length:,}."
+    )
+    return result
+
+
+def _measure(simulation: Simulation, plan: SamplePlan) -> tuple[list[Counts], int]:
+    """The counts of each slice, and how many steps were timed."""
+    measured, position, timed = [], 0, 0
+    simulation.warm()
+    for begin in (plan.picks.slices * plan.picks.length).tolist():
+        warmup = min(plan.warming.timed, begin - position)
+        if gap := begin - warmup - position:
+            simulation.functional = True
+            simulation.run_for(gap)
+            simulation.functional = False
+        if warmup:
+            simulation.run_for(warmup)
+        before = simulation.counts()
+        simulation.run_for(plan.picks.length)
+        measured.append(simulation.counts() - before)
+        if not (steps := measured[-1].per_core[0]["steps"]):
+            raise InputError(f"{simulation.sources[0].name} ends before step {begin:,}")
+        position, timed = begin + steps, timed + warmup + steps
+    return measured, timed
+
+
+def _scale_up(simulation: Simulation, plan: SamplePlan, measured: list[Counts]) -> dict[str, float]:
+    """Counts are weighted, never ratios, and the statistics are derived from their totals."""
+    picks = plan.picks
+    scale = plan.steps / np.array([counts.per_core[0]["steps"] for counts in measured])
+
+    def total(readings: list[dict[str, Any]]) -> dict[str, Any]:
+        totals = {}
+        for name in readings[0]:
+            column = np.array([reading[name] for reading in readings])
+            value = np.einsum("s,s...", picks.weights * scale, column)
+            value = value.round().astype(np.int64) if column.dtype.kind == "i" else value
+            totals[name] = value if value.ndim else value.item()
+        return totals
+
+    core = total([counts.per_core[0] for counts in measured])
+    stats = simulation.statistics(Counts([core], total([counts.chip for counts in measured])))
+    if "instructions" in stats:
+        stats["cpi"] = stats["cycles"] / stats["instructions"]
+
+    by_slice = [simulation.statistics(counts) for counts in measured]
+    ratios = {"cycles": "cpi", "joules": "joules"}
+    ratios |= {f"{name}.misses": f"{name}.mpki" for name in simulation.machine.caches}
+    for name in [name for name in ratios if name in stats]:
+        margin = picks.margin(scale * [each[name] for each in by_slice])
+        if margin is not None:
+            if ratios[name] in stats:
+                stats[f"sample.margin.{ratios[name]}"] = (
+                    margin * stats[ratios[name]] / (stats[name] or 1)
+                )
+            stats[f"sample.margin.{name}"] = margin
+    return stats

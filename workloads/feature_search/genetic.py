@@ -1,0 +1,225 @@
+"""The thesis's genetic algorithm. A chromosome is a feature subset, one bit for each feature.
+
+`advance` runs generations until some chromosome needs its fitness, which the caller computes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from simulator.compiler import Table, Vector, popcount
+from workloads.feature_search.index import ABSENT, Index, find, put, remove, scramble
+from workloads.feature_search.software_cache import (
+    HITS,
+    MISSES,
+    PLACEMENTS,
+    Cache,
+    insert,
+    look_up,
+)
+
+# `Search.state`. Generation 0 is the random population; DRY counts draws since a new chromosome.
+GENERATION, MEMBERS, SORTED, RANDOM, GENERATED, CALLS, UNIQUE, DRY, STOP = range(9)
+
+STOPS = ("", "generations", "unique", "generated", "every subset", "no new children")
+RUNNING, BY_GENERATIONS, BY_UNIQUE, BY_GENERATED, SPACE_COVERED, RAN_OUT = range(len(STOPS))
+
+HISTORY = ("best", "unique", "calls", "generated", "hits", "misses")  # totals, by generation
+
+
+class Plan(NamedTuple):
+    features: int
+    size: int  # of every subset, or 0 if it floats
+    space: int  # how many subsets there are, capped to fit a word
+    elite: int
+    mutation: float
+    flips: float
+    generations: int
+    unique: int
+    generated: int
+    patience: int
+
+
+class Population(NamedTuple):
+    held: Index  # of the members, which finds duplicates
+    fitness: Vector[np.float64]  # [entry]; NaN until computed
+    ranking: Vector[np.int64]  # entries, best first: the elite and then the children
+
+
+class Memo(NamedTuple):
+    """Fitness kept to make experiments quick. It changes no count."""
+
+    held: Index
+    fitness: Vector[np.float64]
+    used: Vector[np.int64]  # one element
+
+
+class Ledger(NamedTuple):
+    """Measurements of the search, which does not consult them."""
+
+    seen: Index  # every chromosome evaluated
+    last_seen: Vector[np.int32]  # [entry]: the generation
+    reuse: Vector[np.int64]  # [generations between two evaluations of a chromosome]
+    history: Table[np.float64]  # [generation, HISTORY]
+
+
+class Search(NamedTuple):
+    plan: Plan
+    state: Vector[np.int64]
+    population: Population
+    cache: Cache
+    ledger: Ledger
+    memo: Memo
+
+
+@njit(forceinline=True)
+def _draw(search: Search, count: int) -> int:
+    """A random whole number below `count`, which is at most 2**31."""
+    search.state[RANDOM] += 1
+    return (scramble(search.state[RANDOM]) >> 31) * count >> 32
+
+
+@njit
+def _random_subset(search: Search) -> int:
+    """Any valid chromosome with equal chance or, when the size floats, perhaps the empty one."""
+    features, size = search.plan.features, search.plan.size
+    subset = 0
+    for feature in range(features):
+        if size:
+            chosen = _draw(search, features - feature) < size - popcount(subset)
+        else:
+            chosen = _draw(search, 2) == 1
+        subset |= int(chosen) << feature
+    return subset
+
+
+@njit(forceinline=True)
+def _offspring(search: Search) -> int:
+    """Single-point crossover of two of the elite, and then perhaps a mutation."""
+    plan, population = search.plan, search.population
+    first, second = _draw(search, plan.elite), _draw(search, plan.elite - 1)
+    mother = population.held.keys[population.ranking[first]]
+    father = population.held.keys[population.ranking[second + (second >= first)]]
+    high = -1 << (1 + _draw(search, plan.features - 1))
+    child = (mother & high) | (father & ~high)
+    chance = plan.mutation
+    while _draw(search, 2**31) < chance * 2**31:
+        child ^= 1 << _draw(search, plan.features)
+        chance = 1 - 1 / plan.flips  # of another flip, which makes their number geometric
+    return child
+
+
+@njit(forceinline=True)
+def _admit(search: Search, chromosome: int) -> None:
+    """Add a member, which costs one fitness call as the thesis counts them."""
+    state, population, ledger, memo = search.state, search.population, search.ledger, search.memo
+    entry = population.ranking[state[MEMBERS]]
+    put(population.held, entry, chromosome)
+    known = find(memo.held, chromosome)
+    population.fitness[entry] = np.nan if known == ABSENT else memo.fitness[known]
+    state[MEMBERS] += 1
+    state[CALLS] += 1
+    record = find(ledger.seen, chromosome)
+    if record == ABSENT:
+        record = state[UNIQUE]
+        put(ledger.seen, record, chromosome)
+        state[UNIQUE] += 1
+        state[DRY] = 0
+    else:
+        ledger.reuse[state[GENERATION] - ledger.last_seen[record]] += 1
+    ledger.last_seen[record] = state[GENERATION]
+
+
+@njit
+def _fill(search: Search) -> None:
+    """Fill the population with valid chromosomes that are not members, nor in the cache."""
+    plan, state, population = search.plan, search.state, search.population
+    first = state[GENERATION] == 0
+    while state[MEMBERS] < min(len(population.ranking), plan.space):
+        if not first and state[DRY] >= plan.patience:
+            return
+        child = _random_subset(search) if first else _offspring(search)
+        state[DRY] += 1
+        if child == 0 or (plan.size and popcount(child) != plan.size):
+            continue
+        state[GENERATED] += 1
+        if find(population.held, child) != ABSENT:
+            continue
+        if first or not look_up(search.cache, child):
+            _admit(search, child)
+
+
+@njit
+def _rank(search: Search) -> None:
+    """Insert the newcomers into the ranking. Of two equals, the older stays ahead."""
+    population, memo = search.population, search.memo
+    ranking, fitness = population.ranking, population.fitness
+    for newcomer in range(search.state[SORTED], search.state[MEMBERS]):
+        entry, place = ranking[newcomer], newcomer
+        quality, chromosome = fitness[entry], population.held.keys[entry]
+        while place > 0 and fitness[ranking[place - 1]] < quality:
+            ranking[place] = ranking[place - 1]
+            place -= 1
+        ranking[place] = entry
+        if memo.used[0] < len(memo.fitness) and find(memo.held, chromosome) == ABSENT:
+            put(memo.held, memo.used[0], chromosome)
+            memo.fitness[memo.used[0]] = quality
+            memo.used[0] += 1
+
+
+@njit
+def _cull(search: Search) -> None:
+    """Move all but the elite into the cache. The whole first population goes in too."""
+    state, population, cache = search.state, search.population, search.cache
+    first = state[GENERATION] == 0
+    for place in range(0 if first else search.plan.elite, state[MEMBERS]):
+        insert(cache, population.held.keys[population.ranking[place]])
+    if first:
+        cache.counts[PLACEMENTS] = 0  # no look-up missed on these, so they excuse no miss
+    for place in range(search.plan.elite, state[MEMBERS]):
+        remove(population.held, population.ranking[place])
+    state[MEMBERS] = state[SORTED] = min(state[MEMBERS], search.plan.elite)
+
+
+@njit
+def _record(search: Search) -> None:
+    state, counts, history = search.state, search.cache.counts, search.ledger.history
+    history[state[GENERATION], 0] = search.population.fitness[search.population.ranking[0]]
+    totals = (state[UNIQUE], state[CALLS], state[GENERATED], counts[HITS], counts[MISSES])
+    for column in range(len(totals)):
+        history[state[GENERATION], 1 + column] = totals[column]
+
+
+@njit
+def _reason_to_stop(search: Search) -> int:
+    plan, state = search.plan, search.state
+    if state[UNIQUE] >= plan.space:
+        return SPACE_COVERED
+    if state[DRY] >= plan.patience:
+        return RAN_OUT
+    if state[UNIQUE] >= plan.unique:
+        return BY_UNIQUE
+    if state[GENERATED] >= plan.generated:
+        return BY_GENERATED
+    return BY_GENERATIONS if state[GENERATION] >= plan.generations else RUNNING
+
+
+@njit
+def advance(search: Search) -> bool:
+    """True if members await their fitness, and False once the search has stopped."""
+    state, population = search.state, search.population
+    while state[STOP] == RUNNING:
+        if state[MEMBERS]:
+            _rank(search)
+            _cull(search)
+            _record(search)
+            state[STOP] = _reason_to_stop(search)
+            if state[STOP] != RUNNING:
+                break
+            state[GENERATION] += 1
+        _fill(search)
+        for place in range(state[SORTED], state[MEMBERS]):
+            if np.isnan(population.fitness[population.ranking[place]]):
+                return True
+    return False

@@ -1,0 +1,277 @@
+"""ISODATA (Ball and Hall): k-means that also discards, lumps and splits clusters.
+
+Clusters live in fixed slots, and a slot's size and sums always describe the points that carry its
+label. So an iteration adds and subtracts only the points that moved.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from simulator.compiler import Table, Vector, shift_right
+
+GROUP = 4  # features whose distances are summed in one pass over the points
+
+
+class Rules(NamedTuple):
+    """The settings of `Isodata`, resolved for one table."""
+
+    clusters: int
+    min_clusters: int
+    max_clusters: int
+    min_size: int
+    split: float
+    lump: float
+    max_lumps: int
+    split_fraction: float
+    tolerance: float
+    iterations: int
+    settle: bool
+
+
+class Points(NamedTuple):
+    """A table, ready to cluster on any subset of its features. Threads share it."""
+
+    values: Table[np.float32]  # [feature, point], centred; a last row of zeros pads a GROUP
+    scatter: Table[np.float64]  # [feature, feature], about the mean
+    seeds: Vector[np.int64]  # the points that start as centres
+    rules: Rules
+
+
+class Clusters(NamedTuple):
+    """One thread's clustering, and its working space."""
+
+    features: Vector[np.int64]  # the subset's rows of `values`, padded
+    live: Vector[np.int64]  # [slot]: 1 if it holds a centre
+    centres: Table[np.float32]  # [slot, feature of the subset]
+    sums: Table[np.float64]
+    sizes: Vector[np.int64]
+    radii: Vector[np.float64]  # mean distance from the centre; -1 once lumped or split
+    labels: Vector[np.int32]  # [point]
+    nearest: Vector[np.int32]
+    distances: Vector[np.float32]  # squared, to the nearest centre
+    partial: Vector[np.float32]
+    within: Table[np.float64]  # [feature, feature]
+    vector: Vector[np.float64]  # [feature]
+
+
+def make_clusters(points: Points) -> Clusters:
+    features, count = points.values.shape
+    slots, width = points.rules.max_clusters, features + GROUP
+    return Clusters(
+        features=np.zeros(width, np.int64),
+        live=np.zeros(slots, np.int64),
+        centres=np.zeros((slots, width), np.float32),
+        sums=np.zeros((slots, width)),
+        sizes=np.zeros(slots, np.int64),
+        radii=np.zeros(slots),
+        labels=np.zeros(count, np.int32),
+        nearest=np.zeros(count, np.int32),
+        distances=np.zeros(count, np.float32),
+        partial=np.zeros(count, np.float32),
+        within=np.zeros((width, width)),
+        vector=np.zeros(width),
+    )
+
+
+@njit
+def start(points: Points, clusters: Clusters, subset: int) -> int:
+    """Seed the centres on the features whose bits are set, and return how many those are."""
+    zeros = points.values.shape[0] - 1
+    width = 0
+    for feature in range(zeros):
+        if shift_right(subset, feature) & 1:
+            clusters.features[width] = feature
+            width += 1
+    for column in range(width, width + GROUP):
+        clusters.features[column] = zeros
+    for slot in range(len(clusters.live)):
+        seeded = slot < len(points.seeds)
+        clusters.live[slot] = seeded
+        clusters.sizes[slot] = 0
+        seed = points.seeds[slot] if seeded else 0
+        for column in range(width + GROUP):
+            clusters.centres[slot, column] = points.values[clusters.features[column], seed]
+            clusters.sums[slot, column] = 0
+    for point in range(len(clusters.labels)):
+        clusters.labels[point] = -1
+    return width
+
+
+@njit
+def _offer(points: Points, clusters: Clusters, width: int, slot: int) -> None:
+    """Let one centre take the points that it is nearest to so far. The loops vectorise."""
+    values, centres, features = points.values, clusters.centres, clusters.features
+    partial, distances, nearest = clusters.partial, clusters.distances, clusters.nearest
+    for at in range(0, width, GROUP):
+        f0, f1, f2, f3 = features[at], features[at + 1], features[at + 2], features[at + 3]
+        c0, c1 = centres[slot, at], centres[slot, at + 1]
+        c2, c3 = centres[slot, at + 2], centres[slot, at + 3]
+        first, last = at == 0, at + GROUP >= width
+        for point in range(len(partial)):
+            d0, d1 = values[f0, point] - c0, values[f1, point] - c1
+            d2, d3 = values[f2, point] - c2, values[f3, point] - c3
+            distance = (d0 * d0 + d1 * d1) + (d2 * d2 + d3 * d3)
+            if not first:
+                distance += partial[point]
+            if last:
+                best, holder = distances[point], nearest[point]
+                distances[point] = distance if distance < best else best
+                nearest[point] = np.int32(slot) if distance < best else holder
+            else:
+                partial[point] = distance
+
+
+@njit
+def assign(points: Points, clusters: Clusters, width: int) -> float:
+    """Give each point to its nearest centre, and return the sum of squared distances."""
+    values, features, sums = points.values, clusters.features, clusters.sums
+    for point in range(len(clusters.labels)):
+        clusters.distances[point] = np.inf
+    for slot in range(len(clusters.live)):
+        if clusters.live[slot]:
+            _offer(points, clusters, width, slot)
+    distortion = 0.0
+    for point in range(len(clusters.labels)):
+        distortion += clusters.distances[point]
+        old, new = clusters.labels[point], clusters.nearest[point]
+        if old == new:
+            continue
+        clusters.labels[point] = new
+        clusters.sizes[new] += 1
+        for column in range(width):
+            sums[new, column] += values[features[column], point]
+        if old >= 0:
+            clusters.sizes[old] -= 1
+            for column in range(width):
+                sums[old, column] -= values[features[column], point]
+    return distortion
+
+
+@njit
+def update(clusters: Clusters, width: int) -> None:
+    """Move each centre to the mean of its points."""
+    for slot in range(len(clusters.live)):
+        if clusters.sizes[slot]:
+            share = 1 / clusters.sizes[slot]
+            for column in range(width):
+                clusters.centres[slot, column] = clusters.sums[slot, column] * share
+
+
+@njit
+def _count(clusters: Clusters) -> int:
+    count = 0
+    for slot in range(len(clusters.live)):
+        count += clusters.live[slot]
+    return count
+
+
+@njit
+def _discard(clusters: Clusters, rules: Rules) -> int:
+    """Drop empty clusters, then small ones while enough remain. Returns the points orphaned."""
+    orphans = 0
+    while True:
+        smallest, size = -1, rules.min_size
+        for slot in range(len(clusters.live)):
+            if clusters.live[slot] and clusters.sizes[slot] < size:
+                smallest, size = slot, clusters.sizes[slot]
+        if smallest < 0 or (size and _count(clusters) <= rules.min_clusters):
+            return orphans
+        clusters.live[smallest] = 0
+        orphans += size
+
+
+@njit
+def _measure_radii(clusters: Clusters) -> None:
+    for slot in range(len(clusters.live)):
+        clusters.radii[slot] = 0
+    for point in range(len(clusters.labels)):
+        clusters.radii[clusters.labels[point]] += np.sqrt(clusters.distances[point])
+    for slot in range(len(clusters.live)):
+        clusters.radii[slot] /= max(clusters.sizes[slot], 1)
+
+
+@njit
+def _lump(clusters: Clusters, rules: Rules, width: int) -> bool:
+    """Merge the closest pair of untouched centres, if they are close enough."""
+    centres, sizes = clusters.centres, clusters.sizes
+    kept, dropped, least = -1, -1, rules.lump**2
+    for one in range(len(clusters.live)):
+        if not clusters.live[one] or clusters.radii[one] < 0:
+            continue
+        for other in range(one):
+            gap, column = 0.0, 0
+            while column < width and gap < least:
+                gap += (centres[one, column] - centres[other, column]) ** 2
+                column += 1
+            if gap < least and clusters.live[other] and clusters.radii[other] >= 0:
+                kept, dropped, least = other, one, gap
+    if kept < 0 or _count(clusters) <= rules.min_clusters:
+        return False
+    for column in range(width):
+        total = clusters.sums[kept, column] + clusters.sums[dropped, column]
+        centres[kept, column] = total / (sizes[kept] + sizes[dropped])
+    clusters.live[dropped], clusters.radii[kept] = 0, -1
+    return True
+
+
+@njit
+def _split(points: Points, clusters: Clusters, width: int) -> bool:
+    """Halve the widest untouched cluster along its widest feature, if the rules allow."""
+    rules, centres, spread = points.rules, clusters.centres, clusters.vector
+    too_few = _count(clusters) < rules.min_clusters
+    least_size = 2 if too_few else 2 * rules.min_size
+    widest, free, radius = -1, -1, 0.0 if too_few else rules.split
+    for slot in range(len(clusters.live)):
+        if not clusters.live[slot]:
+            free = slot
+        elif clusters.radii[slot] > radius and clusters.sizes[slot] >= least_size:
+            widest, radius = slot, clusters.radii[slot]
+    if widest < 0 or free < 0:
+        return False
+    for column in range(width):
+        spread[column] = 0
+    for point in range(len(clusters.labels)):
+        if clusters.labels[point] == widest:
+            for column in range(width):
+                value = points.values[clusters.features[column], point]
+                spread[column] += abs(value - centres[widest, column])
+    axis = 0
+    for column in range(width):
+        centres[free, column] = centres[widest, column]
+        if spread[column] > spread[axis]:
+            axis = column
+    step = rules.split_fraction * spread[axis] / clusters.sizes[widest]
+    centres[widest, axis] -= step
+    centres[free, axis] += step
+    clusters.live[free], clusters.radii[free], clusters.radii[widest] = 1, -1, -1
+    return True
+
+
+@njit
+def isodata(points: Points, clusters: Clusters, subset: int) -> int:
+    """Cluster the points on a subset of features, and return the number of those features."""
+    rules = points.rules
+    width = start(points, clusters, subset)
+    previous = np.inf
+    for iteration in range(1, rules.iterations + 1):
+        distortion = assign(points, clusters, width)
+        changed = _discard(clusters, rules) > 0
+        if changed:
+            distortion = assign(points, clusters, width)
+        update(clusters, width)
+        if iteration == rules.iterations:
+            break
+        _measure_radii(clusters)
+        for _ in range(rules.max_lumps):
+            if not _lump(clusters, rules, width):
+                break
+            changed = True
+        while _split(points, clusters, width):
+            changed = True
+        converged = abs(previous - distortion) <= rules.tolerance * distortion
+        if not changed and (converged or not rules.settle):
+            break
+        previous = distortion
+    return width

@@ -1,0 +1,182 @@
+"""Choosing the slices of a long run that are worth timing."""
+
+import logging
+import os
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator import InputError, Machine
+from simulator.plugins import Bytes, Count, Settings, Source, setting
+from workloads.feature_search.clustering import Fitness, Isodata, cluster, distinct_columns
+from workloads.feature_search.excerpt import FOREVER, Excerpt, SamplePlan, Warming, stored_plan
+from workloads.feature_search.picks import Picks, read_simpoints
+from workloads.feature_search.search import Genetic, columns_of, genetic_search
+from workloads.feature_search.slices import FEATURES, USUAL_LENGTH, Slices, slice_source
+
+ENOUGH_SLICES = 2000  # a shorter run is cut finer, down to the shortest length
+SHORTEST_LENGTH = 200
+FEWEST_PICKS = 8
+PICKS_PER_CLUSTER = 6
+SEARCH_ROWS = 1000  # slices that the feature search clusters
+
+log = logging.getLogger("archsim.sample")
+
+
+class Sampling(Settings):
+    """How slices are chosen and warmed. Lengths are in steps."""
+
+    method: Literal["selected", "isodata", "k-means", "random"] = setting(
+        "isodata", "Cluster by ISODATA on selected features or on all, by k-means, or not at all."
+    )
+    length: Count | None = setting(
+        None, "Of a slice: 10k, or less for a short run.", ge=1, le=2**40
+    )
+    share: float = setting(0.05, "The share of the run to time, warm-up included.", gt=0, le=1)
+    most: Count = setting(1000, "The most slices to time.", ge=FEWEST_PICKS, le=10**6)
+    warmup: Count | None = setting(
+        None, "Timed before each slice, but not measured: a fifth of its length.", le=2**40
+    )
+    warming: Count | None = setting(
+        None, "Simulated without time before that: all since the last slice.", le=2**60
+    )
+    line: Bytes | None = setting(
+        None, "Warm for lines this long or longer: up to 64. 0 warms with every access.", le=4096
+    )
+
+    def warm(self, length: int, machine: Machine | None = None) -> Warming:
+        lines = [cache.line for cache in machine.caches.values()] if machine else []
+        line = min([64, *lines]) if self.line is None else self.line
+        if line.bit_count() > 1:
+            raise InputError(f"sample.line = {line}: it must be a power of two, or 0")
+        timed = length // 5 if self.warmup is None else self.warmup
+        return Warming(timed, FOREVER if self.warming is None else self.warming, line)
+
+
+def choose_slices(
+    source: Source, sampling: Sampling | None = None, seed: int = 0, machine: Machine | None = None
+) -> Excerpt:
+    """The slices that stand for a source on any machine whose lines are as long as this one's."""
+    sampling, source = sampling or Sampling(), _one_program(source, seed)
+    slices = slice_source(source, sampling.length or USUAL_LENGTH)
+    if sampling.length is None and len(slices.steps) < ENOUGH_SLICES:
+        finer = max(int(slices.steps.sum()) // ENOUGH_SLICES, SHORTEST_LENGTH)
+        slices = slice_source(source, finer)
+    return Excerpt(source, plan_sample(slices, sampling, seed, machine))
+
+
+def simpoint_slices(
+    source: Source,
+    prefix: str | os.PathLike[str],
+    sampling: Sampling,
+    seed: int = 0,
+    machine: Machine | None = None,
+) -> Excerpt:
+    """The slices that PREFIX.simpoints and PREFIX.weights name."""
+    if sampling.length is None:
+        raise InputError("SimPoint's files do not say how long a slice is; set sample.length")
+    for key in sorted(sampling.model_fields_set & {"method", "share", "most"}):
+        raise InputError(f"sample.{key} would have no effect: SimPoint's files name the slices")
+    picks, source = read_simpoints(prefix, sampling.length), _one_program(source, seed)
+    steps = sum(int(block.steps(source.traits).sum()) for block in source.blocks())
+    if (last := int(picks.slices[-1])) * picks.length >= steps:
+        raise InputError(
+            f"{prefix} names slice {last:,}, but {source.name} has only {steps:,} steps; "
+            f"is sample.length = {picks.length:,} right?"
+        )
+    return Excerpt(source, SamplePlan(picks, sampling.warm(picks.length, machine), steps, []))
+
+
+def _one_program(source: Source, seed: int) -> Source:
+    if stored_plan(source):
+        raise InputError(f"{source.name} holds chosen slices; choose again from the whole trace")
+    source = source.for_run(Machine(cores=1), seed)
+    if source.threads > 1:
+        raise InputError(
+            f"{source.name} has {source.threads} threads, and only one can be sampled: "
+            "slices of threads that wait for each other do not add up to the run"
+        )
+    if source.traits.times or source.traits.filtered:
+        raise InputError(f"{source.name} holds timed or filtered requests, not a program to sample")
+    return source
+
+
+def plan_sample(
+    slices: Slices, sampling: Sampling, seed: int = 0, machine: Machine | None = None
+) -> SamplePlan:
+    """Cluster the slices, and draw from each cluster in proportion to its size and spread."""
+    steps, warming = int(slices.steps.sum()), sampling.warm(slices.length, machine)
+    features = slices.features[: steps // slices.length]
+    if len(features) < FEWEST_PICKS:
+        raise InputError(
+            f"{steps:,} steps are too few to sample in slices of {slices.length:,}; "
+            "simulate them all with `archsim run`"
+        )
+    count = min(int(sampling.share * steps) // (slices.length + warming.timed), sampling.most)
+    if count < FEWEST_PICKS:
+        log.warning("the run is short, so more than sample.share of it will be timed")
+    count = min(max(count, FEWEST_PICKS), len(features))
+    random = np.random.default_rng(seed)
+    columns = _choose_features(features, sampling.method, random)
+    deviation = features[:, columns].std(axis=0)
+    points = features[:, columns] / np.where(deviation > 0, deviation, 1)
+    labels = _cluster(points, sampling.method, min(count // PICKS_PER_CLUSTER, 128), random)
+    picks = _draw(slices.length, labels, _allot(points, labels, count), random)
+    return SamplePlan(picks, warming, steps, [FEATURES[column] for column in columns])
+
+
+def _choose_features(
+    features: NDArray[np.float64], method: str, random: np.random.Generator
+) -> list[int]:
+    varying = distinct_columns(features)
+    if method == "random":
+        return []
+    if method != "selected" or not varying:
+        return varying
+    rows = random.permutation(len(features))[:SEARCH_ROWS]
+    fitness = Fitness(features[rows][:, varying], Isodata(settle=False))
+    found = genetic_search(fitness, Genetic(generations=20), int(random.integers(2**32)))
+    return [varying[column] for column in columns_of(found.elite[0])]
+
+
+def _cluster(
+    points: NDArray[np.float64], method: str, clusters: int, random: np.random.Generator
+) -> NDArray[np.int64]:
+    seed = int(random.integers(2**32))
+    if not points.shape[1] or clusters == 1:
+        return np.zeros(len(points), np.int64)
+    if method == "k-means":
+        from sklearn.cluster import KMeans
+
+        distinct = len(np.unique(points, axis=0))
+        labels = KMeans(min(clusters, distinct), random_state=seed).fit_predict(points)
+        return np.unique(labels, return_inverse=True)[1]
+    # Growing by splits, and keeping small clusters, gives a rare and costly phase its own cluster.
+    rules = Isodata(clusters=1, min_clusters=1, max_clusters=clusters, min_size=1, seed=seed)
+    return cluster(points, rules).labels
+
+
+def _allot(points: NDArray[np.float64], labels: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    """Two picks a cluster, so that each has a variance; then Neyman's allocation of the rest."""
+    sizes = np.bincount(labels)
+    variance = np.array([points[labels == label].var(axis=0).sum() for label in range(len(sizes))])
+    need = sizes**2 * (variance + 1e-6)
+    drawn = np.minimum(sizes, 2)
+    for _ in range(count - drawn.sum()):
+        drawn[np.argmax((drawn < sizes) * need / (drawn * (drawn + 1)))] += 1
+    return drawn
+
+
+def _draw(
+    length: int, labels: NDArray[np.int64], drawn: NDArray[np.int64], random: np.random.Generator
+) -> Picks:
+    """One slice at random from each equal part of a cluster, so that picks spread over the run."""
+    parts = [
+        part
+        for label, count in enumerate(drawn)
+        for part in np.array_split(np.flatnonzero(labels == label), count)
+    ]
+    chosen = sorted((int(random.choice(part)), len(part) / len(labels)) for part in parts)
+    slices, weights = map(np.array, zip(*chosen, strict=True))
+    return Picks(length, slices, labels[slices], weights, len(labels))

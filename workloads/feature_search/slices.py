@@ -1,0 +1,221 @@
+"""Cut a source into slices of equal length, and describe each without simulating a machine."""
+
+import dataclasses
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator import InputError, read_ahead
+from simulator.compiler import Struct, Table, Vector, compiled, inlined, popcount, shift_right
+from simulator.plugins import Block, Kind, Operation, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Each is a count, divided by the slice's steps. docs/sampling.md defines them.
+FEATURES = (
+    "loads", "stores", "dependent", "multiplies", "floats", "divides",
+    "branches", "mispredictions", "jumps", "code_a", "code_b", "code_c", "code_misses",
+    "address_flips", "page_changes",
+    "misses_4k", "misses_32k", "misses_256k", "misses_2m", "misses_16m",
+    "store_misses", "streaming_misses", "bursts_32k", "bursts_256k", "bursts_2m",
+)  # fmt: skip
+(
+    LOADS, STORES, DEPENDENT, MULTIPLIES, FLOATS, DIVIDES,
+    BRANCHES, MISPREDICTIONS, JUMPS, CODE_A, CODE_B, CODE_C, CODE_MISSES,
+    ADDRESS_FLIPS, PAGE_CHANGES,
+    MISSES, _, _, _, _,
+    STORE_MISSES, STREAMING_MISSES, BURSTS, _, _,
+) = range(len(FEATURES))  # fmt: skip
+
+USUAL_LENGTH = 10_000
+MAX_SLICES = 2**21
+LINE_BITS, PAGE_BITS = 6, 12
+PROBES = 5  # direct-mapped tag arrays: the first has 64 lines, and each next one 8 times as many
+BURST_GAP = 64  # misses that are fewer steps apart than this are likely to overlap
+
+
+class _Probe(Struct):
+    """All that carries over from one record to the next."""
+
+    length: Final[int]
+    fetches: Final[bool]
+    data_tags: Vector[np.int64]  # the probe with n lines starts at element n
+    code_tags: Vector[np.int64]
+    counters: Vector[np.int64]  # of a bimodal branch predictor
+    last_miss: Vector[np.int64]  # [probe]: the step
+    counts: Table[np.int64]  # [slice, feature], until Python takes the finished ones
+    row: int = 0
+    steps: int = 0
+    slice_end: int = 0
+    spent: int = 0  # instructions of the current COMPUTE record that earlier slices took
+    next_pc: int = 0
+    last_address: int = 0
+
+
+@inlined
+def _fetch(probe: _Probe, kind: int, pc: int, size: int) -> None:
+    counts, row = probe.counts, probe.row
+    # Where a trace gives no lengths, a short hop forwards is taken to be the next instruction.
+    if pc != probe.next_pc and (size > 1 or not 0 <= pc - probe.next_pc < 15):
+        signature = pc * -0x61C8864680B583EB
+        counts[row, JUMPS] += 1
+        for part in range(3):
+            counts[row, CODE_A + part] += shift_right(signature, 63 - part) & 1
+    probe.next_pc = pc + size
+    line = shift_right(pc, LINE_BITS)
+    if probe.code_tags[line & 511] != line:
+        probe.code_tags[line & 511] = line
+        counts[row, CODE_MISSES] += 1
+    if kind != Kind.FETCH:
+        taken, counter = kind == Kind.BRANCH_TAKEN, probe.counters[pc & 4095]
+        counts[row, BRANCHES] += 1
+        counts[row, MISPREDICTIONS] += taken != (counter >= 2)
+        probe.counters[pc & 4095] = min(counter + 1, 3) if taken else max(counter - 1, 0)
+
+
+@inlined
+def _access(probe: _Probe, store: bool, address: int) -> None:
+    counts, row, tags = probe.counts, probe.row, probe.data_tags
+    flipped = address ^ probe.last_address
+    probe.last_address = address
+    counts[row, STORES if store else LOADS] += 1
+    counts[row, ADDRESS_FLIPS] += popcount(flipped)
+    counts[row, PAGE_CHANGES] += shift_right(flipped, PAGE_BITS) != 0
+    line = shift_right(address, LINE_BITS)
+    for level in range(PROBES):
+        lines = 64 << 3 * level
+        if tags[lines + (line & (lines - 1))] == line:
+            break
+        tags[lines + (line & (lines - 1))] = line
+        counts[row, MISSES + level] += 1
+        if level == 2:
+            counts[row, STORE_MISSES] += store
+            counts[row, STREAMING_MISSES] += tags[64 + ((line - 1) & 63)] == line - 1
+        if 1 <= level <= 3 and not store:
+            fresh = probe.steps - probe.last_miss[level] >= BURST_GAP
+            counts[row, BURSTS + level - 1] += fresh
+            probe.last_miss[level] = probe.steps if fresh else probe.last_miss[level]
+
+
+@inlined
+def _compute(probe: _Probe, operation: int, count: int) -> bool:
+    """Take what fits in the slice, and say whether that was all."""
+    taken = min(count - probe.spent, probe.slice_end - probe.steps)
+    probe.steps += taken
+    if operation == Operation.MULTIPLY:
+        probe.counts[probe.row, MULTIPLIES] += taken
+    elif operation == Operation.FLOAT:
+        probe.counts[probe.row, FLOATS] += taken
+    elif operation != Operation.INTEGER:
+        probe.counts[probe.row, DIVIDES] += taken
+    probe.spent = 0 if probe.spent + taken == count else probe.spent + taken
+    return probe.spent == 0
+
+
+@compiled
+def _scan(
+    probe: _Probe,
+    kinds: Vector[np.uint8],
+    addresses: Vector[np.int64],
+    sizes: Vector[np.uint16],
+    dependences: Vector[np.uint8],
+) -> int:
+    """Count records until they end or `counts` is full, and return how many were finished."""
+    at = 0
+    while at < len(kinds):
+        index = np.uint64(at)
+        kind, address = int(kinds[index]), addresses[index]
+        fetch = Kind.FETCH <= kind <= Kind.BRANCH_NOT_TAKEN
+        access = kind <= Kind.STORE or kind == Kind.SKIPPABLE_LOAD
+        starts_step = fetch or kind == Kind.COMPUTE or (access and not probe.fetches)
+        if starts_step and probe.steps == probe.slice_end:
+            if probe.row + 1 == len(probe.counts):
+                break
+            probe.row += 1
+            probe.slice_end += probe.length
+        if fetch:
+            probe.steps += 1
+            _fetch(probe, kind, address, sizes[index])
+        elif access:
+            probe.steps += starts_step
+            _access(probe, kind == Kind.STORE, address)
+        elif kind == Kind.COMPUTE and not _compute(probe, sizes[index], address):
+            continue
+        if len(dependences):
+            probe.counts[probe.row, DEPENDENT] += dependences[index] != 0
+        at += 1
+    return at
+
+
+@dataclasses.dataclass(frozen=True)
+class Slices:
+    """Slice i is steps `i * length` onwards of every thread. Only the last ones can be short."""
+
+    length: int
+    steps: NDArray[np.int64]  # of each slice, over all threads
+    features: NDArray[np.float64]  # [slice, FEATURES]
+
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.features, columns=list(FEATURES))
+
+
+def slice_source(source: Source, length: int = USUAL_LENGTH, most: int | None = None) -> Slices:
+    """The features of each slice of a source, or of its first `most` slices."""
+    if not 1 <= length <= 2**48:
+        raise InputError(f"a slice cannot be {length} steps long")
+    with ThreadPoolExecutor(1) as reader:
+        threads = [
+            _count(source, _early_blocks(source, thread, reader), length, most)
+            for thread in range(source.threads)
+        ]
+    totals = np.zeros((max(map(len, threads), default=0), len(FEATURES) + 1), np.int64)
+    for counts in threads:
+        totals[: len(counts)] += counts
+    steps = totals[:, -1]
+    return Slices(length, steps, totals[:, :-1] / steps[:, None])
+
+
+def _early_blocks(source: Source, thread: int, reader: Executor) -> Iterator[Block]:
+    """A thread's blocks, decoded beside whatever uses them if the source allows it."""
+    blocks = source.blocks(thread)
+    return read_ahead(blocks, reader, 3) if source.reads_ahead else blocks
+
+
+def _count(
+    source: Source, blocks: Iterator[Block], length: int, most: int | None
+) -> NDArray[np.int64]:
+    """One thread's counts for each slice, with its steps as a last column."""
+    probe = _Probe(
+        length=length,
+        fetches=source.traits.fetches,
+        data_tags=np.full(128 << 3 * (PROBES - 1), -1),
+        code_tags=np.full(512, -1),
+        counters=np.ones(4096, np.int64),
+        last_miss=np.full(PROBES, -BURST_GAP),
+        counts=np.zeros((1024, len(FEATURES)), np.int64),
+        slice_end=length,
+    )
+    finished = []
+    for block in blocks:
+        while len(block):
+            needs = np.zeros(0, np.uint8) if block.dependence is None else block.dependence
+            block = block[
+                _scan(probe, block.kind, block.address.view(np.int64), block.size, needs) :
+            ]
+            if len(block):
+                finished.append(probe.counts[:-1].copy())
+                probe.counts[0], probe.counts[1:], probe.row = probe.counts[-1], 0, 0
+            if probe.steps > (most or MAX_SLICES) * length:
+                break
+        if probe.steps > (most or MAX_SLICES) * length:
+            break
+    if most is None and probe.steps > MAX_SLICES * length:
+        raise InputError(f"{source.name} has over {MAX_SLICES:,} slices; make them longer")
+    steps = np.minimum(probe.steps - np.arange(0, probe.steps, length), length)
+    return np.column_stack([np.concatenate([*finished, probe.counts])[: len(steps)], steps])[:most]
