@@ -12,8 +12,10 @@ from simulator.miss_stream import MissStream
 from simulator.mixes import simulate_mix
 from simulator.results.counts import Counts
 from simulator.results.result import Result
+from simulator.results.runs import Runs
 from simulator.results.text import format_table
 from simulator.simulation import Simulation, simulate
+from simulator.sweeps.sweep import Sweep, sweep
 
 __all__ = [
     "Counts",
@@ -25,7 +27,9 @@ __all__ = [
     "Options",
     "PolicyError",
     "Result",
+    "Runs",
     "Simulation",
+    "Sweep",
     "atomic_output",
     "catalogue",
     "check_output",
@@ -33,5 +37,6 @@ __all__ = [
     "read_ahead",
     "simulate",
     "simulate_mix",
+    "sweep",
     "unknown_name",
 ]

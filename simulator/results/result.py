@@ -47,6 +47,10 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, "version": VERSION, **vars(self)}
 
+    def as_stored(self) -> "Result":
+        """As it would be after saving and loading: tuples as lists, and so on."""
+        return self.from_dict(json.loads(json.dumps(self.to_dict(), allow_nan=False)))
+
     @classmethod
     def from_dict(cls, stored: Any) -> "Result":
         if not isinstance(stored, dict) or stored.get("format") != FORMAT:

@@ -1,0 +1,167 @@
+"""The results of many runs: as a table, as CSV and as HDF5."""
+
+import dataclasses
+import io
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from simulator.errors import InputError
+from simulator.machine.settings import flatten
+from simulator.results.result import Result
+from simulator.sweeps.store import writing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT, VERSION = "archsim-results", 1
+CSV, HDF5, REPORT = OUTPUTS = ("results.csv", "results.h5", "report.html")
+LONGEST_CELL = 200  # characters; a longer outcome of a workload stays out of the table
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Outcome(NamedTuple):
+    """How one run ended: with a result or with an error."""
+
+    labels: dict[str, Any]  # its source, machine, varied values and seed
+    result: Result | None
+    error: str | None = None
+    key: str | None = None  # its file is runs/<key>.json
+    recipe: dict[str, Any] | None = None  # its sources and options
+
+    def figures(self) -> dict[str, Any]:
+        """Its statistics, then its workload's outcomes."""
+        if not self.result:
+            return {}
+        figures: dict[str, Any] = dict(self.result.stats)
+        for name, value in flatten(self.result.workload, "workload."):
+            cell = json.dumps(value) if isinstance(value, (list, dict)) else value
+            if len(str(cell)) <= LONGEST_CELL:
+                figures[name] = cell
+        return {f"result.{k}" if k in self.labels else k: v for k, v in figures.items()}
+
+
+@dataclasses.dataclass(repr=False)
+class Runs:
+    outcomes: list[Outcome]
+    provenance: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.outcomes)} runs, {len(self.failures)} failed>"
+
+    @property
+    def failures(self) -> list[Outcome]:
+        return [outcome for outcome in self.outcomes if outcome.error is not None]
+
+    def table(self) -> "pd.DataFrame":
+        """A row for each run. The columns up to `seed` say what was run, and the rest are figures.
+
+        `error` is there only if a run failed.
+        """
+        import pandas as pd
+
+        names = dict.fromkeys(name for outcome in self.outcomes for name in outcome.labels)
+        keys = [*(name for name in names if name != "seed"), "seed"]
+        labels = pd.DataFrame([[o.labels.get(k, "") for k in keys] for o in self.outcomes])
+        labels.columns = keys
+        if self.failures:
+            labels["error"] = [outcome.error for outcome in self.outcomes]
+        figures = pd.DataFrame([outcome.figures() for outcome in self.outcomes], labels.index)
+        return pd.concat([labels, figures.copy()], axis="columns")
+
+    def save(self, folder: str | os.PathLike[str], report: bool = True) -> None:
+        """Write the table, the archive and the report."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.to_csv(folder / CSV)
+        self.to_hdf5(folder / HDF5)
+        if not report:
+            (folder / REPORT).unlink(missing_ok=True)  # it would show other runs
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+        table = self.table().rename(columns=_as_text)
+        for name in table.select_dtypes(exclude=["number", "bool"]):
+            table[name] = table[name].map(_as_text)
+        with writing(Path(path)) as partial:
+            table.to_csv(partial, index=False, errors="backslashreplace")
+
+    def to_hdf5(self, path: str | os.PathLike[str]) -> None:
+        """The table as columns, and each run whole as JSON. See docs/sweeps.md."""
+        import h5py
+
+        records = [o._asdict() | {"result": o.result and o.result.to_dict()} for o in self.outcomes]
+        image = io.BytesIO()  # libhdf5 does not recover from a full disk
+        with h5py.File(image, "w", track_order=True) as stored:
+            stored.attrs.update(format=FORMAT, version=VERSION)
+            columns = stored.create_group("table", track_order=True)
+            for name, column in self.table().items():
+                values = column.to_numpy()
+                if values.dtype.kind not in "biuf":
+                    texts = column.fillna("").map(str)
+                    values = np.array([text.encode(errors="backslashreplace") for text in texts])
+                columns[name.replace("/", "_")] = values
+            for name, value in {"provenance": self.provenance, "runs": records}.items():
+                text = np.frombuffer(json.dumps(value, default=repr).encode(), np.uint8)
+                stored.create_dataset(name, data=text, compression="gzip", fletcher32=True)
+        with writing(Path(path)) as partial:
+            partial.write_bytes(image.getbuffer())
+
+    @classmethod
+    def load(cls, *paths: str | os.PathLike[str]) -> "Runs":
+        """Sweeps' folders, their HDF5 files and saved results, as one set of runs."""
+        return cls.join(cls._load_one(Path(path)) for path in paths)
+
+    @classmethod
+    def join(cls, parts: Iterable["Runs"]) -> "Runs":
+        """Runs that their labels do not tell apart get a `part`, numbered from 1."""
+        parts = list(parts)
+        if len(parts) == 1:
+            return parts[0]
+        numbered = [(n, outcome) for n, part in enumerate(parts, 1) for outcome in part.outcomes]
+        if len({frozenset(outcome.labels.items()) for _, outcome in numbered}) < len(numbered):
+            numbered = [(n, o._replace(labels=o.labels | {"part": n})) for n, o in numbered]
+        return cls([outcome for _, outcome in numbered], {"parts": [p.provenance for p in parts]})
+
+    @classmethod
+    def of(cls, result: Result, machine: str = "") -> "Runs":
+        """A single run, with a name for its machine."""
+        source = "+".join(result.run.get("sources", []))
+        labels = {"source": source, "machine": machine, "seed": result.run.get("seed", 0)}
+        return cls([Outcome(labels, result)])
+
+    @classmethod
+    def _load_one(cls, path: Path) -> "Runs":
+        import h5py
+
+        path = path / HDF5 if path.is_dir() else path
+        if not path.exists():
+            raise InputError(f"{path}: No such file or directory")
+        if path.suffix.lower() == ".csv":
+            raise InputError(f"{path} is only a table; give the sweep's folder, or its {HDF5}")
+        if not h5py.is_hdf5(path):
+            return cls.of(Result.load(path), path.stem)
+        try:
+            with h5py.File(path, "r", locking=False) as stored:
+                if str(stored.attrs.get("format")) != FORMAT:
+                    raise InputError("an HDF5 file, but not of archsim's results")
+                if stored.attrs["version"] > VERSION:
+                    raise InputError(f"version {stored.attrs['version']} needs a newer archsim")
+                runs, provenance = (json.loads(bytes(stored[n][()])) for n in ("runs", "provenance"))
+            outcomes = [
+                Outcome(**run | {"result": run["result"] and Result.from_dict(run["result"])})
+                for run in runs
+            ]
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (OSError, LookupError, ValueError, TypeError) as error:
+            raise InputError(f"{path} is truncated or damaged: {error}") from None
+        return cls(outcomes, provenance)
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

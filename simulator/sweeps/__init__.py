@@ -1,0 +1,1 @@
+"""Many runs, on one computer or a cluster."""

@@ -1,0 +1,97 @@
+"""A slow trace, decoded once into a temporary file that every run then reads."""
+
+import bisect
+import dataclasses
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xopen import xopen
+
+from simulator.plugins.source import Block, Source, Traits, Turns, skip_steps
+from simulator.sweeps.store import writing
+
+
+class _Frame(NamedTuple):
+    """Columns of equal length, compressed together."""
+
+    offset: int
+    size: int
+    rows: int
+    dtypes: dict[str, str]
+
+
+def is_slow(source: Source) -> bool:
+    """A recorded trace that can be read only from its start: all formats but HDF5."""
+    replayed = source.reads_ahead and type(source).for_run is Source.for_run
+    plain = replayed and type(source).attach is Source.attach
+    return plain and bool(source.files()) and not source.seeks
+
+
+@dataclasses.dataclass(eq=False)
+class Decoded(Source):
+    """It stands for the trace in a run. Its pickle holds only the index of its file."""
+
+    name: str
+    traits: Traits
+    path: Path
+    frames: list[list[_Frame]]  # of each thread
+    starts: list[list[int]]  # the steps before each of them
+    turns: list[_Frame] | None
+    own_outcomes: dict[str, Any]
+    seeks = True
+
+    def __post_init__(self) -> None:
+        self.threads = len(self.frames)
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        # The last frame that begins strictly before the step, as a step may span two.
+        first = max(bisect.bisect_left(self.starts[thread], start) - 1, 0)
+        blocks = (Block(**columns) for columns in self._read(self.frames[thread][first:]))
+        return skip_steps(blocks, self.traits, start - self.starts[thread][first])
+
+    def order(self) -> Iterator[Turns] | None:
+        return None if self.turns is None else (Turns(**c) for c in self._read(self.turns))
+
+    def outcomes(self) -> Mapping[str, Any]:
+        return self.own_outcomes
+
+    def _read(self, frames: list[_Frame]) -> Iterator[dict[str, Any]]:
+        with self.path.open("rb") as file:
+            for frame in frames:
+                packed = io.BytesIO(os.pread(file.fileno(), frame.size, frame.offset))
+                columns = {name: np.empty(frame.rows, t) for name, t in frame.dtypes.items()}
+                with xopen(packed, "rb", threads=0, format="zst") as stream:
+                    for column in columns.values():
+                        stream.readinto(column.view(np.uint8).data)  # type: ignore[attr-defined]
+                yield columns
+
+
+def _write(file: BinaryIO, columns: Mapping[str, NDArray[Any]]) -> _Frame:
+    offset = file.tell()
+    with xopen(file, "wb", compresslevel=1, threads=0, format="zst") as stream:
+        for column in columns.values():
+            stream.write(column.view(np.uint8).data)
+    rows = len(next(iter(columns.values())))
+    return _Frame(offset, file.tell() - offset, rows, {n: c.dtype.str for n, c in columns.items()})
+
+
+def decode(source: Source, steps: int | None, path: Path) -> Decoded:
+    """All of a source, or a little more than `steps` of a single thread."""
+    frames: list[list[_Frame]] = [[] for _ in range(source.threads)]
+    starts = [[0] for _ in frames]
+    with writing(path) as partial, partial.open("wb") as file:
+        for thread, before in enumerate(starts):
+            for block in source.blocks(thread):
+                frames[thread].append(_write(file, block.columns()))
+                before.append(before[-1] + int(block.steps(source.traits).sum()))
+                if steps is not None and source.threads == 1 and before[-1] > steps:
+                    break
+        order = source.order()
+        turns = None if order is None else [_write(file, vars(each)) for each in order]
+    outcomes = dict(source.outcomes())
+    return Decoded(source.name, source.traits, path, frames, starts, turns, outcomes)

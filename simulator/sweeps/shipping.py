@@ -1,0 +1,95 @@
+"""Sending runs to workers that have none of the user's own code."""
+
+import functools
+import io
+import pickle
+import sys
+import sysconfig
+from typing import Any, Self, TypeVar
+
+import cloudpickle
+
+from simulator.errors import InputError
+from simulator.machine.settings import Settings
+from simulator.plugins.policy import Choice
+from simulator.sweeps.identity import PACKAGES
+
+Group = TypeVar("Group", bound=Settings)
+
+
+class _Pinned(Choice):
+    """A policy as its file stood when the sweep began, whatever happens to the file later."""
+
+    def current(self) -> Any:
+        return self.policy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack_policy, (str(self), self.packed)
+
+    @functools.cached_property
+    def packed(self) -> bytes:
+        return pack(self.policy)
+
+    @classmethod
+    def of(cls, name: str, policy: Any) -> Self:
+        pinned = cls(name)
+        pinned.policy = policy
+        return pinned
+
+
+@functools.lru_cache(maxsize=256)
+def _unpack_policy(name: str, packed: bytes) -> Choice:
+    """Once for each worker, as a class that is unpickled again is also loaded again."""
+    return _Pinned.of(name, pickle.loads(packed))
+
+
+def pin_policies(group: Group, pinned: dict[str, Choice]) -> Group:
+    """The same settings, with each policy file read now. `pinned` shares them between machines."""
+    changes: dict[str, Any] = {}
+    for name, value in group:
+        if isinstance(value, Settings):
+            changes[name] = pin_policies(value, pinned)
+        elif isinstance(value, Choice):
+            key = repr((value.describe(), ".py:" in value or id(type(value.policy))))
+            if key not in pinned:
+                pinned[key] = _Pinned.of(str(value), value.current())
+            changes[name] = pinned[key]
+    return group.model_copy(update=changes)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # An `@compiled` helper pickles as its name, which means nothing without its module.
+        function = getattr(value, "function", None) if type(value).__name__ == "_Compiled" else None
+        if function and function.__module__.partition(".")[0] not in PACKAGES:
+            return type(value), (function, value.targetoptions["attribute"])
+        return super().reducer_override(value)
+
+
+def _users_modules() -> list[Any]:
+    """Single files that are not installed: policies, workloads and the helpers beside them."""
+    installed = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
+    found = []
+    for name, module in list(sys.modules.items()):
+        file = "." not in name and str(getattr(module, "__dict__", {}).get("__file__"))
+        single = file and file.endswith(".py") and not file.endswith("__init__.py")
+        if file and single and not file.startswith(installed) and "-packages" not in file:
+            found += [module] * (module.__name__ == name)
+    return found
+
+
+def pack(value: Any) -> bytes:
+    """A pickle that carries the user's classes and functions themselves, not just their names."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    modules = [module for module in _users_modules() if module.__name__ not in registered]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        with io.BytesIO() as packed:
+            _Pickler(packed).dump(value)
+            return packed.getvalue()
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"a run cannot be sent to workers: {error}; use one job") from None
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)

@@ -1,0 +1,265 @@
+"""Running a grid: skip what is stored, decode slow traces once, run the rest, keep each result."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from simulator.errors import InputError
+from simulator.files import check_output
+from simulator.machine.settings import flatten
+from simulator.plugins.source import Source
+from simulator.results.result import Result
+from simulator.results.runs import OUTPUTS, Outcome, Runs
+from simulator.simulation import simulate
+from simulator.sweeps import workers
+from simulator.sweeps.grid import Function, Run, expand
+from simulator.sweeps.identity import Identities, simulator_version
+from simulator.sweeps.store import Store
+from simulator.sweeps.workers import Failure, Finished, Task
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Backend = Callable[[Mapping[str, Task]], Finished]
+
+log = logging.getLogger("archsim.sweeps")
+
+
+class Progress(NamedTuple):
+    """Counts of distinct runs."""
+
+    total: int
+    reused: int  # found in the folder
+    done: int  # since the start, failed ones included
+    failed: int
+
+
+class Sweep:
+    """A grid of runs, all validated. `sweep` explains the arguments."""
+
+    def __init__(
+        self,
+        sources: Any,
+        machines: Any = "flat4",
+        vary: Mapping[str, Any] | None = None,
+        *,
+        set: Mapping[str, Any] | None = None,
+        seeds: int | Iterable[int] = 1,
+        function: Function = simulate,
+        **options: Any,
+    ) -> None:
+        from simulator.sweeps.shipping import pin_policies
+
+        fixed = dict(flatten(set or {})) | options
+        if "seed" in fixed:
+            if seeds != 1:
+                raise InputError("give either seed or seeds, not both")
+            seeds = [fixed.pop("seed")]
+        runs = expand(sources, machines, vary or {}, fixed, seeds, function)
+        policies: dict[str, Any] = {}
+        machines = {id(run.machine): run.machine for run in runs}
+        machines = {key: pin_policies(machine, policies) for key, machine in machines.items()}
+        self.runs = [dataclasses.replace(run, machine=machines[id(run.machine)]) for run in runs]
+        self.function = function
+
+    def run(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        jobs: int | None = None,
+        cluster: Any = None,
+        report: bool = True,
+        progress: Callable[[Progress], None] = lambda _: None,
+    ) -> Runs:
+        """Run whatever `out` does not already hold."""
+        if jobs is not None and (jobs < 1 or cluster is not None):
+            raise InputError("jobs must be at least 1, and would have no effect on a cluster")
+        identities = Identities()
+        keys = [
+            identities.of([simulator_version(), self.function, r.programs, r.machine, r.options])
+            for r in self.runs
+        ]
+        with contextlib.ExitStack() as stack:
+            store = None if out is None else Store(Path(out).absolute())
+            if store:
+                stack.enter_context(store.in_use())
+                for name in OUTPUTS:
+                    check_output(store.folder / name, identities.files)
+            scratch = store.decoded if store else None
+            if not store and cluster is None:
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="archsim-")))
+
+            distinct = dict(zip(keys, self.runs, strict=True))
+            ended: dict[str, Result | Failure] = {
+                key: result for key in distinct if store and (result := store.load(key))
+            }
+            pending = {key: run for key, run in distinct.items() if key not in ended}
+            state = Progress(len(distinct), len(ended), 0, 0)
+            progress(state)
+            backend = stack.enter_context(_backend(jobs, cluster, len(pending)))
+            if scratch:
+                pending = _decode_once(pending, identities, scratch, backend)
+            tasks = {
+                key: functools.partial(_simulate, self.function, run, key, store)
+                for key, run in pending.items()
+            }
+            for key, ended[key] in backend(tasks):
+                failed = isinstance(ended[key], Failure)
+                state = state._replace(done=state.done + 1, failed=state.failed + failed)
+                progress(state)
+
+            runs = Runs(
+                [_outcome(run, key, ended[key]) for key, run in zip(keys, self.runs, strict=True)],
+                _provenance(self.function, identities),
+            )
+            if store:
+                with store.sole_writer():
+                    runs.save(store.folder, report)
+        for failure in runs.failures[:1]:
+            log.warning(
+                "%d of %d runs failed; the first: %s", len(runs.failures), len(keys), failure.error
+            )
+        return runs
+
+
+def sweep(
+    sources: Any,
+    machines: Any = "flat4",
+    vary: Mapping[str, Any] | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    cluster: Any = None,
+    report: bool = True,
+    **grid: Any,
+) -> "pd.DataFrame":
+    """Run every combination, and give a table with a row for each.
+
+    sources: a list, or a mapping from names. An entry that is itself a list is one mix.
+    machines: a machine, preset or file; or a list of them, or a mapping from names.
+    vary: for each setting, `workload.*` parameter or option, a list of values. Or, for a column
+        of any name, a mapping from labels to the settings that each changes.
+    set: settings that are the same in all runs.
+    seeds: how many, counting from 0, or a list of them.
+    function: what to call, as `function(source, machine, **options)`, for a `Result`.
+    out: a folder that keeps each run for next time, and gets the table and the report.
+    jobs: how many processes; one for each core by default.
+    cluster: a dask client or cluster, or the address of a scheduler.
+
+    Other keywords, such as `warmup`, are options for every run. A run that fails has its reason
+    in the column `error`.
+    """
+    grid_of_runs = Sweep(sources, machines, vary, **grid)
+    return grid_of_runs.run(out, jobs=jobs, cluster=cluster, report=report).table()
+
+
+@contextlib.contextmanager
+def _backend(jobs: int | None, cluster: Any, runs: int) -> Iterator[Backend]:
+    if cluster is not None and runs:
+        with workers.connected(cluster) as client:
+            yield functools.partial(workers.run_on_cluster, client)
+    elif jobs == 1 or not runs:
+        yield workers.run_serially
+    else:
+        from joblib import cpu_count
+
+        # Never just one, which joblib would run in this process, where a crash ends the sweep.
+        jobs = jobs or cpu_count()
+        local = functools.partial(workers.run_locally, min(jobs, max(runs, 2)))
+        yield local if jobs > 1 else workers.run_serially
+
+
+def _explain(error: Exception) -> Failure:
+    plain = isinstance(error, InputError)
+    return Failure(str(error) if plain else f"{type(error).__name__}: {error}")
+
+
+def _simulate(function: Function, run: Run, key: str, store: Store | None) -> Result | Failure:
+    """A failure to store is not the run's own: it is raised, and stops the sweep."""
+    if store and (stored := store.load(key)):
+        return stored  # by another sweep, or just before a worker died
+    try:
+        source = run.programs[0] if len(run.programs) == 1 else list(run.programs)
+        returned = function(source, run.machine, **run.options)
+        if not isinstance(returned, Result):
+            raise InputError(f"the function gave {type(returned).__name__}, not a Result")
+        result = returned.as_stored()
+    except Exception as error:
+        return _explain(error)
+    if store:
+        store.save(key, result)
+    return result
+
+
+def _decode(source: Source, steps: int | None, path: Path) -> Source | Failure:
+    from simulator.sweeps.decoded import decode
+
+    try:
+        return decode(source, steps, path)
+    except InputError as error:
+        return _explain(error)
+
+
+def _decode_once(
+    runs: dict[str, Run], identities: Identities, folder: Path, backend: Backend
+) -> dict[str, Run]:
+    """The same runs, with each slow trace that several of them read replaced by a quick copy.
+
+    A damaged trace stays as it is, since some runs may end before the damage.
+    """
+    from simulator.sweeps.decoded import is_slow
+
+    sources: dict[str, Source] = {}
+    ends = collections.defaultdict(list)
+    for run in runs.values():
+        lengths = [run.options.get(name, 0) for name in ("fast_forward", "warmup", "limit")]
+        for source in filter(is_slow, run.programs):
+            sources[identities.of(source)] = source
+            ends[identities.of(source)].append(sum(lengths) if "limit" in run.options else None)
+    tasks = {}
+    for key, source in sources.items():
+        steps = None if None in ends[key] else max(filter(None, ends[key]), default=0)
+        if len(ends[key]) > 1:
+            path = folder / f"{key[:16]}.{os.urandom(4).hex()}"
+            tasks[key] = functools.partial(_decode, source, steps, path)
+    copies = {key: copy for key, copy in backend(tasks) if isinstance(copy, Source)}
+    return {
+        key: dataclasses.replace(
+            run, programs=tuple(copies.get(identities.of(p), p) for p in run.programs)
+        )
+        for key, run in runs.items()
+    }
+
+
+def _outcome(run: Run, key: str, ending: Result | Failure) -> Outcome:
+    recipe = {"sources": list(map(_recipe, run.programs)), "options": run.options}
+    if isinstance(ending, Failure):
+        recipe["machine"] = run.machine.to_dict()
+        return Outcome(run.labels, None, ending.reason, key, recipe)
+    return Outcome(run.labels, ending, None, key, recipe)
+
+
+def _recipe(source: Source) -> dict[str, Any]:
+    """What someone would need to make the source again."""
+    recipe: dict[str, Any] = {"name": source.name, "class": type(source).__name__}
+    if dump := getattr(source, "model_dump", None):
+        recipe["settings"] = dump(mode="json", fallback=repr)
+    if format := getattr(source, "format", None):
+        recipe["format"] = format
+    return recipe | {"files": list(map(str, source.files()))}
+
+
+def _provenance(function: Function, identities: Identities) -> dict[str, Any]:
+    return {
+        "archsim": simulator_version(),
+        "function": getattr(function, "__qualname__", repr(function)),
+        "sha256": {str(path): digest for path, digest in identities.files.items()},
+        "code": {str(p): p.read_text(errors="replace") for p in sorted(identities.code_files)},
+    }
