@@ -151,7 +151,9 @@ class Runs:
                     raise InputError("an HDF5 file, but not of archsim's results")
                 if stored.attrs["version"] > VERSION:
                     raise InputError(f"version {stored.attrs['version']} needs a newer archsim")
-                runs, provenance = (json.loads(bytes(stored[n][()])) for n in ("runs", "provenance"))
+                runs, provenance = (
+                    json.loads(bytes(stored[n][()])) for n in ("runs", "provenance")
+                )
             outcomes = [
                 Outcome(**run | {"result": run["result"] and Result.from_dict(run["result"])})
                 for run in runs

@@ -1,10 +1,12 @@
 """Sending runs to workers that have none of the user's own code."""
 
 import functools
+import importlib.util
 import io
 import pickle
 import sys
 import sysconfig
+import types
 from typing import Any, Self, TypeVar
 
 import cloudpickle
@@ -40,7 +42,7 @@ class _Pinned(Choice):
 @functools.lru_cache(maxsize=256)
 def _unpack_policy(name: str, packed: bytes) -> Choice:
     """Once for each worker, as a class that is unpickled again is also loaded again."""
-    return _Pinned.of(name, pickle.loads(packed))
+    return _Pinned.of(name, unpack(packed))
 
 
 def pin_policies(group: Group, pinned: dict[str, Choice]) -> Group:
@@ -86,6 +88,7 @@ def pack(value: Any) -> bytes:
         cloudpickle.register_pickle_by_value(module)
     try:
         with io.BytesIO() as packed:
+            pickle.dump([module.__name__ for module in modules], packed)
             _Pickler(packed).dump(value)
             return packed.getvalue()
     except (pickle.PicklingError, TypeError) as error:
@@ -93,3 +96,11 @@ def pack(value: Any) -> bytes:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def unpack(packed: bytes) -> Any:
+    with io.BytesIO(packed) as stream:
+        for name in pickle.load(stream):
+            if name not in sys.modules and not importlib.util.find_spec(name):
+                sys.modules[name] = types.ModuleType(name)  # numba imports a function's module
+        return pickle.load(stream)

@@ -21,6 +21,7 @@ from simulator.simulation import simulate
 from simulator.sweeps import workers
 from simulator.sweeps.grid import Function, Run, expand
 from simulator.sweeps.identity import Identities, simulator_version
+from simulator.sweeps.shipping import pin_policies
 from simulator.sweeps.store import Store
 from simulator.sweeps.workers import Failure, Finished, Task
 
@@ -55,8 +56,6 @@ class Sweep:
         function: Function = simulate,
         **options: Any,
     ) -> None:
-        from simulator.sweeps.shipping import pin_policies
-
         fixed = dict(flatten(set or {})) | options
         if "seed" in fixed:
             if seeds != 1:

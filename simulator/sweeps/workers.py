@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 from simulator.errors import InputError
 from simulator.sweeps.identity import simulator_version
+from simulator.sweeps.shipping import pack, unpack
 
 Task = Callable[[], Any]
 Finished = Iterator[tuple[str, Any]]  # each task's key and value, as it ends
@@ -38,8 +38,6 @@ class Parcel(NamedTuple):
 
     @classmethod
     def of(cls, key: str, task: Task) -> "Parcel":
-        from simulator.sweeps.shipping import pack
-
         return cls(key, pack(task), str(Path.cwd()), simulator_version())
 
 
@@ -50,7 +48,7 @@ def _open_and_run(parcel: Parcel) -> tuple[str, Any]:
     with contextlib.suppress(FileNotFoundError):  # a cluster need not have it
         os.chdir(parcel.folder)
     try:
-        task = pickle.loads(parcel.packed)
+        task = unpack(parcel.packed)
     except Exception as error:
         return parcel.key, Failure(f"its worker could not load it: {error}")
     return parcel.key, task()

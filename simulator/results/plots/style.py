@@ -75,7 +75,7 @@ def text(value: Any) -> str:
     return plain.replace("$", r"\$")
 
 
-def number(value: float, _position: int | None = None) -> str:
+def number(value: float, _position: float = 0) -> str:
     """With an SI prefix where plain digits would be long: 0.25, 1500, 20k, 1.5µ."""
     prefixes = {1e12: "T", 1e9: "G", 1e6: "M", 1e3: "k", 1e-6: "µ", 1e-9: "n", 1e-12: "p"}
     if 1e-3 <= abs(value) < 1e4 or not 1e-12 <= abs(value) < 1e15:

@@ -107,7 +107,8 @@ def stacks(
     names = [name for name in table if name.startswith(prefix)] if prefix else list(parts)
     names = compare.columns(table, names or prefix)
     groups = list(_series(table, compare.columns(table, compare.varied(table) if x is None else x)))
-    ax, legend = start(ax, y=prefix.rstrip(".")), []
+    ax = start(ax, y=prefix.rstrip("."))
+    legend: list[tuple[Any, str]] = []
     bottom = np.zeros(len(groups))
     for name in names:
         heights = np.nan_to_num([rows[name].mean() for _, rows in groups])
@@ -156,7 +157,11 @@ def _prepare(
         return table, hues, y
     against = ", ".join(map(str, baseline.values()))
     if y == "speedup":
-        return table.assign(speedup=compare.speedup(table, baseline)), hues, f"speedup over {against}"
+        return (
+            table.assign(speedup=compare.speedup(table, baseline)),
+            hues,
+            f"speedup over {against}",
+        )
     ratios = compare.relative(table, y, baseline)
     return table.assign(**{y: ratios}), hues, f"{y} relative to {against}"
 
