@@ -1,9 +1,9 @@
 """`archsim dram`: main memory alone."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from simulator.cli import options
 from simulator.cli.output import print_json
@@ -14,17 +14,13 @@ from simulator.standalone.dram import simulate_dram
 from traces import open_trace
 
 
-def _cycles(help: str) -> Any:
-    return Option(parser=options._count, metavar="N", help=help)
-
-
 def command(
     file: Annotated[Path, Argument(help="Lines of `address READ|WRITE cycle`, or - for stdin.")],
     machine: options.MachineName = "flat4",
     changes: options.Changes = None,
-    fast_forward: Annotated[int, _cycles("DRAM cycles to pass over first.")] = 0,
-    warmup: Annotated[int, _cycles("Then so many to simulate but not count.")] = 0,
-    limit: Annotated[int | None, _cycles("Then so many to measure.")] = None,
+    fast_forward: Annotated[int, options.count_option("DRAM cycles to pass over first.")] = 0,
+    warmup: Annotated[int, options.count_option("Then so many to simulate but not count.")] = 0,
+    limit: Annotated[int | None, options.count_option("Then so many to measure.")] = None,
     format: options.Format = None,
     out: options.Out = None,
     json: options.Json = False,

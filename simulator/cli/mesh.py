@@ -20,10 +20,6 @@ def _text(metavar: str, help: str) -> Any:
     return Option(metavar=metavar, help=help)
 
 
-def _cycles(help: str) -> Any:
-    return Option(parser=options._count, metavar="N", help=help)
-
-
 def command(
     file: Annotated[
         Path | None, Argument(help="Lines of `cycle source destination flits`, or - for stdin.")
@@ -39,9 +35,13 @@ def command(
     hotspot_share: Annotated[str | None, _text("X", "The share sent to it; 0.1.")] = None,
     machine: options.MachineName = "mesh32",
     changes: options.Changes = None,
-    fast_forward: Annotated[int, _cycles("Cycles to pass over first.")] = 0,
-    warmup: Annotated[int | None, _cycles("Then so many not to count; 1k for traffic.")] = None,
-    limit: Annotated[int | None, _cycles("Then so many to measure; 20k for traffic.")] = None,
+    fast_forward: Annotated[int, options.count_option("Cycles to pass over first.")] = 0,
+    warmup: Annotated[
+        int | None, options.count_option("Then so many not to count; 1k for traffic.")
+    ] = None,
+    limit: Annotated[
+        int | None, options.count_option("Then so many to measure; 20k for traffic.")
+    ] = None,
     seed: options.Seed = 0,
     out: options.Out = None,
     json: options.Json = False,

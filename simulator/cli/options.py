@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -16,6 +16,11 @@ def _count(text: str) -> int:
         raise InputError(str(error)) from None
 
 
+def count_option(help: str) -> Any:
+    """An option that takes a count such as 5000, 50k or 10M."""
+    return Option(parser=_count, metavar="N", help=help)
+
+
 MachineName = Annotated[
     str, Option("--machine", metavar="PRESET|FILE.toml", help="The machine to simulate.")
 ]
@@ -23,13 +28,9 @@ Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
 ]
 Functional = Annotated[bool, Option("--functional", help="Counts only, with no time.")]
-FastForward = Annotated[
-    int, Option(parser=_count, metavar="N", help="Instructions per thread to pass over first.")
-]
-Warmup = Annotated[
-    int, Option(parser=_count, metavar="N", help="Then so many to simulate but not count.")
-]
-Limit = Annotated[int | None, Option(parser=_count, metavar="N", help="Then so many to measure.")]
+FastForward = Annotated[int, count_option("Instructions per thread to pass over first.")]
+Warmup = Annotated[int, count_option("Then so many to simulate but not count.")]
+Limit = Annotated[int | None, count_option("Then so many to measure.")]
 IgnoreSizes = Annotated[bool, Option("--ignore-sizes", help="Never split an access across lines.")]
 Format = Annotated[
     str | None, Option("--format", metavar="NAME", help="The trace format, if not recognised.")

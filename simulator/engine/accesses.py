@@ -16,6 +16,7 @@ from simulator.engine.core import (
 )
 from simulator.engine.filter import FETCHES, LOADS, STORES
 from simulator.engine.hierarchy import access
+from simulator.engine.latency import has_arrived
 from simulator.engine.prefetch import issue_prefetches
 from simulator.engine.protocol import EXCLUSIVE, MODIFIED
 from simulator.engine.stalls import stall
@@ -27,7 +28,7 @@ from simulator.plugins.replacement import FETCH, READ, WRITE
 
 
 @compiled
-def stays_in_l1(cache: Cache, address: int, size: int, writes: bool) -> bool:
+def stays_in_l1(chip: Chip, cache: Cache, address: int, size: int, writes: bool) -> bool:
     """Whether an access is a plain hit, which a core may make ahead of the others."""
     if not cache.holds_lines or cache.prefetches:
         return False
@@ -37,6 +38,9 @@ def stays_in_l1(cache: Cache, address: int, size: int, writes: bool) -> bool:
     ):
         slot = slot_of(cache, line, cache.space)
         if slot == NONE or cache.lines[slot, CONTENDED]:
+            return False
+        arrival = chip.timeline.cells[cache.first_arrival + slot]
+        if cache.coherent and not has_arrived(chip.cores[cache.core], cache, arrival):
             return False
         if writes and cache.lines[slot, STATE] != MODIFIED:
             return False

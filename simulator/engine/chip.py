@@ -11,7 +11,7 @@ from simulator.engine.core import Core
 from simulator.engine.directory import Directory
 from simulator.engine.log import Log, next_row
 from simulator.engine.protocol import Protocol
-from simulator.engine.queue import Queue, earliest, push
+from simulator.engine.queue import Queue, last_time_first, push
 from simulator.engine.skipper import Skipper
 from simulator.engine.sync import Sync
 from simulator.engine.tags import NONE
@@ -43,7 +43,7 @@ class Chip(Struct):
     running: int = NONE  # the core whose turn it is
     lead: Final[int]  # as a time
     pause: int = NEVER  # return to Python once every core has reached this time
-    horizon: int = NEVER  # the next event of anything but the running core
+    horizon: int = NEVER  # up to this time, the running core comes before everything else
     alarm: int = NEVER  # past this, the running core must yield or pause
 
     ordered: bool = False  # turns follow a recorded order, not time
@@ -60,7 +60,8 @@ def next_dram_event(chip: Chip) -> int:
 @inlined
 def look_ahead(chip: Chip) -> None:
     """Work out how far the running core may go. Needed after anything that adds an event."""
-    chip.horizon = min(earliest(chip.queue), next_dram_event(chip))
+    dram_time = next_dram_event(chip)
+    chip.horizon = min(last_time_first(chip.queue, chip.running), dram_time - (dram_time != NEVER))
     chip.alarm = min(chip.horizon, NEVER - chip.lead) + chip.lead
     if chip.horizon >= chip.pause:
         chip.alarm = min(chip.alarm, chip.pause - 1)

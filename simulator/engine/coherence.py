@@ -218,15 +218,14 @@ def get_to_write(chip: Chip, cache: Cache, line: int, time: int, wants_data: boo
 
 
 @compiled
-def upgrade(chip: Chip, core: Core, line: int, time: int) -> Grant:
-    """Make a core the only holder of a line whose data it has, or is about to overwrite."""
+def upgrade(chip: Chip, core: Core, line: int, time: int) -> int:
+    """Make a core the only holder of a line that it has. Returns when that is done."""
     cache = _last_private(core)
     home = node_of(chip, cache.below, line << cache.line_shift)
     at_home = message(chip, core, time, (core.number, home), 0)
     grant = get_to_write(chip, cache, line, at_home, False)
     granted = message(chip, core, _consulted(chip, cache, at_home), (home, core.number), 0)
-    done = later(chip.timeline, grant.time, granted)
-    return Grant(done, grant.state, grant.supplier, grant.writes_back, grant.contended)
+    return later(chip.timeline, grant.time, granted)
 
 
 @compiled

@@ -20,7 +20,7 @@ from simulator.engine.chip import (
 from simulator.engine.clock import cycle_at
 from simulator.engine.compute import branch, compute
 from simulator.engine.core import STORING, Core, hold, issue, now
-from simulator.engine.filter import crossings_if_passing
+from simulator.engine.filter import FETCHES, LOADS, STORES, crossings_if_passing
 from simulator.engine.log import DRAIN_AT
 from simulator.engine.special import execute_special
 from simulator.engine.stalls import has_room
@@ -48,7 +48,7 @@ def take_turn(chip: Chip, core: Core) -> int:
         kind = int(records.kind[records.cursor])
         if unlikely(core.position >= stop) and _starts_step(core, kind):
             return AT_STOP
-        if chip.timed and not has_room(chip, core):
+        if chip.timed and not has_room(chip, core, _column_of(kind)):
             return BLOCKED
         # Arithmetic touches nothing shared, so there is no yielding in the middle of a run of it.
         if unlikely(now(core) > chip.alarm):
@@ -80,6 +80,11 @@ def _is_instruction(kind: int) -> bool:
 
 
 @inlined
+def _column_of(kind: int) -> int:
+    return STORES if kind == STORE else LOADS if kind in (LOAD, SKIPPABLE_LOAD) else FETCHES
+
+
+@inlined
 def _starts_step(core: Core, kind: int) -> bool:
     if _is_instruction(kind) or kind == COMPUTE:
         return True
@@ -102,7 +107,7 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         cache = core.instructions if is_instruction else core.data
         backed_up = chip.timed and _memory_is_backed_up(chip)
         if (backed_up or now(core) > chip.horizon) and not stays_in_l1(
-            cache, address, size, kind == STORE
+            chip, cache, address, size, kind == STORE
         ):
             if backed_up:
                 hold(core, cycle_at(core.clock, next_dram_event(chip) + 1), STORING)

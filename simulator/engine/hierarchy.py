@@ -34,7 +34,7 @@ from simulator.engine.coherence import (
     upgrade,
 )
 from simulator.engine.inclusion import back_invalidate
-from simulator.engine.latency import after_lookup, choose_mshr
+from simulator.engine.latency import after_lookup, choose_mshr, has_arrived
 from simulator.engine.log import HIT, MISS, SENT
 from simulator.engine.protocol import (
     EXCLUSIVE,
@@ -110,19 +110,18 @@ def _describe(chip: Chip, cache: Cache, request: Request, line: int, index: int)
 @inlined
 def _hit(chip: Chip, cache: Cache, request: Request, line: int, slot: int, time: int) -> Reply:
     source, settled = cache.source, True
-    if chip.timed and unlikely(chip.timeline.cells[cache.first_arrival + slot] > time):
-        source, settled = cache.lines[slot, SOURCE], False
     if chip.timed:
-        time = later(chip.timeline, time, chip.timeline.cells[cache.first_arrival + slot])
+        arrival = chip.timeline.cells[cache.first_arrival + slot]
+        settled = has_arrived(chip.cores[cache.core], cache, arrival)
+        if unlikely(arrival > time):
+            source = cache.lines[slot, SOURCE]
+        time = later(chip.timeline, time, arrival)
 
     state = int(cache.lines[slot, STATE])
     if unlikely(cache.coherent and _needs_upgrade(chip, request, state)):
         cache.upgrades += 1
-        time, source, settled = (
-            upgrade(chip, chip.cores[cache.core], line, time).time,
-            FROM_OTHER_CORE,
-            False,
-        )
+        time = upgrade(chip, chip.cores[cache.core], line, time)
+        source, settled = FROM_OTHER_CORE, False
         state = int(cache.lines[slot, STATE])
         if chip.timed:
             set_cell(chip.timeline, cache.first_arrival + slot, time)

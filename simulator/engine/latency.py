@@ -2,6 +2,7 @@
 
 from simulator.compiler import compiled, inlined
 from simulator.engine.cache import Cache, bank_of
+from simulator.engine.core import Core, issue_time
 from simulator.engine.timeline import Timeline, delay, enter_bank, is_known
 
 
@@ -11,6 +12,12 @@ def after_lookup(timeline: Timeline, cache: Cache, line: int, time: int) -> int:
         bank = cache.first_bank + bank_of(cache, line)
         time = enter_bank(timeline, time, bank, cache.clock_number, cache.bank_cycles)
     return delay(timeline, time, cache.latency * cache.clock.period)
+
+
+@inlined
+def has_arrived(core: Core, cache: Cache, arrival: int) -> bool:
+    """Whether a line of a core's L1 is there in time for anything that the core does next."""
+    return arrival <= issue_time(core) + cache.latency * cache.clock.period
 
 
 @inlined

@@ -19,7 +19,7 @@ from simulator.engine.core import Core, now
 from simulator.engine.dram import flush_writes, step
 from simulator.engine.execute import take_turn
 from simulator.engine.log import DRAIN_AT
-from simulator.engine.queue import earliest, pop, push
+from simulator.engine.queue import earliest, exchange, pop, push
 from simulator.engine.resolve import resolve
 from simulator.engine.stalls import wait_for_windows
 from simulator.engine.tags import NONE
@@ -37,6 +37,9 @@ def advance(chip: Chip) -> int:
         look_ahead(chip)
         reason = _finish(chip, core) if core.finishing else take_turn(chip, core)
         if reason == YIELDED:
+            if earliest(chip.queue) < min(now(core), next_dram_event(chip), chip.pause):
+                chip.running = exchange(chip.queue, core.number, now(core))
+                continue
             push(chip.queue, core.number, now(core))
         elif reason != BLOCKED and not (reason == AT_STOP and core.position < core.stop):
             return reason

@@ -1,9 +1,14 @@
-"""The cores that are ready to run, earliest first. At equal times, first come is first served."""
+"""The cores that are ready to run, earliest first.
+
+A tie goes by core number XOR a hash of the time. Either of two cores then wins half the time, and
+the order does not depend on how often a core has yielded.
+"""
 
 import numpy as np
 
 from simulator.compiler import Struct, Vector, compiled, inlined
 from simulator.engine.clock import NEVER
+from simulator.engine.tags import spread
 
 CORE_BITS = 8
 
@@ -12,9 +17,8 @@ class Queue(Struct):
     """A binary heap from index 1, padded with NEVER so that every entry has two children."""
 
     times: Vector[np.int64]
-    tickets: Vector[np.int64]  # order of arrival, above the core's number
+    tickets: Vector[np.int64]  # the tie-break, above the core's number
     count: int = 0
-    arrivals: int = 0
 
 
 def build_queue(cores: int) -> Queue:
@@ -26,35 +30,21 @@ def earliest(queue: Queue) -> int:
     return queue.times[1]
 
 
-@compiled
-def push(queue: Queue, core: int, time: int) -> None:
-    queue.count += 1
-    queue.arrivals += 1
-    place = queue.count
-    while place > 1 and time < queue.times[place >> 1]:
-        queue.times[place], queue.tickets[place] = (
-            queue.times[place >> 1],
-            queue.tickets[place >> 1],
-        )
-        place >>= 1
-    queue.times[place], queue.tickets[place] = time, queue.arrivals << CORE_BITS | core
+@inlined
+def _ticket(core: int, time: int) -> int:
+    return (core ^ spread(time, 64 - CORE_BITS)) << CORE_BITS | core
 
 
 @inlined
-def _precedes(time: int, ticket: int, other_time: int, other_ticket: int) -> bool:
-    return (time < other_time) | ((time == other_time) & (ticket < other_ticket))
+def last_time_first(queue: Queue, core: int) -> int:
+    """The latest time at which a core outside the queue would come before all in it."""
+    time = earliest(queue)
+    return time - ((queue.tickets[1] < _ticket(core, time)) & (time != NEVER))
 
 
-@compiled
-def pop(queue: Queue) -> int:
-    times, tickets = queue.times, queue.tickets
-    core = tickets[1] & ((1 << CORE_BITS) - 1)
-    time, ticket = times[queue.count], tickets[queue.count]
-    times[queue.count] = NEVER
-    queue.count -= 1
-    if queue.count == 0:
-        return core
-    place = 1
+@inlined
+def _sift_down(queue: Queue, time: int, ticket: int) -> None:
+    times, tickets, place = queue.times, queue.tickets, 1
     while True:
         child = 2 * place
         child += _precedes(times[child + 1], tickets[child + 1], times[child], tickets[child])
@@ -63,4 +53,38 @@ def pop(queue: Queue) -> int:
         times[place], tickets[place] = times[child], tickets[child]
         place = child
     times[place], tickets[place] = time, ticket
+
+
+@compiled
+def push(queue: Queue, core: int, time: int) -> None:
+    times, tickets, ticket = queue.times, queue.tickets, _ticket(core, time)
+    queue.count += 1
+    place = queue.count
+    while place > 1 and _precedes(time, ticket, times[place >> 1], tickets[place >> 1]):
+        times[place], tickets[place] = times[place >> 1], tickets[place >> 1]
+        place >>= 1
+    times[place], tickets[place] = time, ticket
+
+
+@compiled
+def pop(queue: Queue) -> int:
+    core = queue.tickets[1] & ((1 << CORE_BITS) - 1)
+    time, ticket = queue.times[queue.count], queue.tickets[queue.count]
+    queue.times[queue.count] = NEVER
+    queue.count -= 1
+    if queue.count:
+        _sift_down(queue, time, ticket)
     return core
+
+
+@inlined
+def exchange(queue: Queue, core: int, time: int) -> int:
+    """Pop the earliest core and push a later one, in one pass."""
+    first = queue.tickets[1] & ((1 << CORE_BITS) - 1)
+    _sift_down(queue, time, _ticket(core, time))
+    return first
+
+
+@inlined
+def _precedes(time: int, ticket: int, other_time: int, other_ticket: int) -> bool:
+    return (time < other_time) | ((time == other_time) & (ticket < other_ticket))

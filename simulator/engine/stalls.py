@@ -3,6 +3,7 @@
 from simulator.compiler import compiled, inlined, likely, outlined
 from simulator.engine.chip import Chip
 from simulator.engine.core import Core, hold
+from simulator.engine.filter import LOADS, NEVER_PASSES, STORES
 from simulator.engine.timeline import WAKE, defer, is_known, later, set_cell
 from simulator.engine.window import Window, oldest, retire_oldest
 
@@ -26,32 +27,39 @@ def _await(chip: Chip, core: Core, cycle: int, cause: int) -> None:
 
 
 @inlined
-def has_room(chip: Chip, core: Core) -> bool:
-    """Wait until the windows can take another record. False if the core must sleep on DRAM."""
+def has_room(chip: Chip, core: Core, column: int) -> bool:
+    """Wait for room for a load, a store or anything else. False if it must sleep on DRAM."""
     loads, stores = core.loads, core.stores
     full = (core.position >= loads.position_limit) | (loads.count >= loads.count_limit)
     if likely(not (full | (stores.count >= stores.count_limit) | core.awaiting)):
         return True
-    return wait_for_windows(chip, core, False)
+    return _wait_for_room(chip, core, column, False)
+
+
+@inlined
+def wait_for_windows(chip: Chip, core: Core, until_empty: bool) -> bool:
+    """False if the core must sleep on DRAM; it is woken, and then asks again."""
+    return _wait_for_room(chip, core, NEVER_PASSES, until_empty)
 
 
 @compiled
-def wait_for_windows(chip: Chip, core: Core, until_empty: bool) -> bool:
-    """False if the core must sleep on DRAM; it is woken, and then asks again."""
+def _wait_for_room(chip: Chip, core: Core, column: int, until_empty: bool) -> bool:
     if core.awaiting:
         if not _wait(chip, core, chip.timeline.cells[core.awaited_cell], core.awaited_cause):
             return False
         core.awaiting = False
-    return _retire(chip, core, core.loads, until_empty) and _retire(
-        chip, core, core.stores, until_empty
+    return _retire(chip, core, core.loads, column == LOADS, until_empty) and _retire(
+        chip, core, core.stores, column == STORES, until_empty
     )
 
 
 @inlined
-def _retire(chip: Chip, core: Core, window: Window, until_empty: bool) -> bool:
+def _retire(chip: Chip, core: Core, window: Window, adds: bool, until_empty: bool) -> bool:
     while window.head != window.tail:
         done, cause = oldest(chip.timeline, window)
-        full = core.position >= window.position_limit or window.count >= window.count_limit
+        full = core.position >= window.position_limit or (
+            adds and window.count >= window.count_limit
+        )
         if done >= core.cycle and not (full or until_empty):
             break
         if not _wait(chip, core, done, cause):

@@ -1,0 +1,1 @@
+"""Errors against the trusted tools: `python -m benchmarks.validation`."""

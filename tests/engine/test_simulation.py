@@ -1,0 +1,320 @@
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from simulator import InputError, Machine, MissStream, Result, Simulation, simulate, simulate_mix
+from simulator.plugins import look_up
+from tests.conftest import ROOT
+from tests.engine.helpers import (
+    A,
+    B,
+    C,
+    Reblocked,
+    Records,
+    cache,
+    in_order,
+    random_accesses,
+    random_program,
+    reads,
+    seeds,
+    timed_machines,
+)
+from traces import from_arrays, open_trace, sample_trace, write_hdf5
+
+SMALL = Machine(cores=2, l1d=cache(1, 2), memory={"latency": 100})
+
+
+def programs(seed, fetches, threaded, dependences):
+    threads = [random_program(seed + n, 200, fetches) for n in range(3)]
+    traits = {"dependences": dependences, "branches": fetches}
+    return [Records(*threads, **traits)] if threaded else [Records(t, **traits) for t in threads]
+
+
+random_programs = st.builds(programs, seeds, st.booleans(), st.booleans(), st.booleans())
+
+
+@settings(max_examples=150)
+@given(
+    timed_machines(cores=3),
+    random_programs,
+    st.integers(1, 50),
+    st.booleans(),
+    st.sampled_from([0, 33]),
+)
+def test_block_size_and_pauses_change_nothing(machine, sources, length, functional, warmup):
+    options = {"functional": functional, "warmup": warmup}
+    simulation = Simulation([Reblocked(source, length) for source in sources], machine, **options)
+
+    def look(wait):
+        while True:
+            yield wait()
+            simulation.statistics()
+
+    simulation.env.process(look(lambda: simulation.after_cycles(50 * length)))
+    simulation.env.process(look(lambda: simulation.after_instructions(7 * length, core=1)))
+    paused, plain = simulation.run(), simulate(sources, machine, **options)
+    assert (paused.stats, paused.per_core) == (plain.stats, plain.per_core)
+
+
+@settings(max_examples=150)
+@given(timed_machines(cores=3), random_programs)
+def test_the_filter_changes_nothing(machine, sources):
+    def unfiltered(name):
+        class Unfiltered(look_up("replacement", name)):
+            ignores_repeated_hits = False
+
+        return UNFILTERED.setdefault(name, Unfiltered)
+
+    changes = {f"{n}.replacement": unfiltered(c.replacement) for n, c in machine.caches.items()}
+    machine = machine.set({"lead": 0})
+    ours, slow = simulate(sources, machine).stats, simulate(sources, machine.set(changes)).stats
+    assert {name: slow[name] for name in ours} == ours
+
+
+UNFILTERED = {}
+
+
+@settings(max_examples=100)
+@given(timed_machines(cores=3), random_programs)
+def test_conservation(machine, sources):
+    result = simulate(sources, machine)
+    stats, names = result.stats, list(machine.caches)
+    for core in result.per_core:
+        assert sum(n for name, n in core.items() if name.startswith("cycles.")) == core["cycles"]
+    assert sum(n for name, n in stats.items() if name.startswith("cycles.")) == stats["core_cycles"]
+    assert stats["cycles"] == max(core["cycles"] for core in result.per_core)
+    first = "l1d" if machine.l1d else "l1"
+    assert stats[f"{first}.reads"] + stats[f"{first}.writes"] >= stats["loads"] + stats["stores"]
+
+    def requests_into(level):
+        if level == "memory":
+            return stats["memory.reads"]
+        return stats[f"{level}.reads"] + stats[f"{level}.fetches"]
+
+    levels = [*dict.fromkeys(name[:2] for name in names), "memory"]
+    for upper, lower in zip(levels, levels[1:], strict=False):
+        fills = sum(stats.get(f"{name}.bytes_in", 0) for name in names if name[:2] == upper) // 32
+        private = [not c.shared for name, c in machine.caches.items() if name[:2] in (upper, lower)]
+        at_directory = private[0] and (lower == "memory" or not private[-1])
+        assert fills == requests_into(lower) + at_directory * stats.get("coherence.forwards", 0)
+    if machine.dram:
+        assert (stats["dram.reads"], stats["dram.writes"]) == (
+            stats["memory.reads"],
+            stats["memory.writes"],
+        )
+
+
+def test_warm_up_leaves_no_count_behind():
+    machine = SMALL.set({"mesh.rows": 2, "dram.device": "ddr4-3200"})
+    stats = simulate(Records([("w", A), ("r", B), ("r", A), ("r", B)]), machine, warmup=2).stats
+    assert (stats["l1d.hits"], stats["cycles"]) == (2, 6)
+    for name in ("l1d.misses", "mesh.flits", "dram.reads", "dram.activates", "dram.joules.read"):
+        assert stats[name] == 0
+
+
+@pytest.mark.parametrize("latency", [1, 5000])
+def test_each_core_is_measured_on_its_own_records(latency):
+    mix = [reads(*[A] * 300), reads(*range(0, 64 * 300, 64))]
+    cores = simulate(mix, SMALL.set({"memory.latency": latency}), warmup=100, limit=100).per_core
+    assert [(core["loads"], core["l1d.misses"]) for core in cores] == [(100, 0), (100, 100)]
+
+
+def test_fast_forward_warm_up_and_limit_count_instructions():
+    trace = Records(
+        [record for n in range(10) for record in [("i", 4 * n), ("r", A), ("w", 64 * n)]], block=4
+    )
+    stats = simulate(trace, SMALL, fast_forward=2, warmup=3, limit=4).stats
+    assert (stats["instructions"], stats["loads"], stats["stores"], stats["l1d.read_misses"]) == (
+        4,
+        4,
+        4,
+        0,
+    )
+    assert simulate(trace, SMALL, fast_forward=2, limit=4).stats["l1d.read_misses"] == 1
+    assert (
+        simulate(Records([("c", 100)]), SMALL, fast_forward=10, warmup=20, limit=30).stats["cycles"]
+        == 30
+    )
+
+
+def test_a_short_trace_is_noted():
+    assert "before the measured region" in simulate(reads(A), SMALL, warmup=5).notes[0]
+    assert "before the limit" in simulate(reads(A), SMALL, limit=5).notes[0]
+
+
+@settings(max_examples=20)
+@given(seeds, st.integers(2, 5), st.integers(0, 9))
+def test_a_functional_run_keeps_the_recorded_order(seed, cores, warmup):
+    """With only a shared cache, the threads' misses are those of the merged stream."""
+    accesses = random_accesses(seed, 100, "rw")
+    threads = np.random.default_rng(seed).permutation(np.arange(100) % 5).tolist()
+    machine = Machine(cores=cores, l2=cache(2, 2, shared=True))
+    source = in_order([(thread, *access) for thread, access in zip(threads, accesses, strict=True)])
+
+    def misses_up_to(count):
+        return simulate(Records(accesses), machine, functional=True, limit=count).stats["l2.misses"]
+
+    warming = [
+        n for n in range(100) if sum(t % cores == threads[n] % cores for t in threads[:n]) < warmup
+    ]
+    running = misses_up_to(100) - sum(misses_up_to(n + 1) - misses_up_to(n) for n in warming)
+    assert simulate(source, machine, functional=True, warmup=warmup).stats["l2.misses"] == running
+
+
+def test_spare_threads_take_turns_on_a_core():
+    threads = [[("c", 25_000), ("r", line)] for line in (A, B, C)]
+    result = simulate(Records(*threads), SMALL)
+    assert [core["instructions"] for core in result.per_core] == [50_002, 25_001]
+    assert result.stats["threads"] == 3
+    assert "took turns" in result.notes[0]
+
+
+def test_what_a_run_cannot_know_is_absent():
+    stats = simulate(from_arrays([A, B]), "flat4", functional=True).stats
+    unknown = {
+        "cycles",
+        "seconds",
+        "ipc",
+        "instructions",
+        "l2.mpki",
+        "dram.reads",
+        "l1i.misses",
+        "joules",
+    }
+    assert not unknown & stats.keys()
+    assert stats["l2.misses"] == 2
+
+
+def test_a_source_can_be_run_again():
+    trace, machine = sample_trace(), Machine(l1=cache(1, 2, replacement="random"))
+    first, second = (simulate(trace, machine, limit=10, seed=3).stats for _ in range(2))
+    assert first == second
+    assert first["instructions"] == 10
+
+
+def test_an_empty_trace_gives_zero_counts(tmp_path):
+    (tmp_path / "empty").touch()
+    stats = simulate(open_trace(tmp_path / "empty"), "mesh32").stats
+    assert (stats["loads"], stats["cycles"], stats["l2.misses"]) == (0, 0, 0)
+
+
+def test_a_process_wakes_at_instruction_counts_and_times():
+    simulation = Simulation(reads(*[A] * 1000), SMALL)
+    seen = []
+
+    def watch():
+        yield simulation.after_instructions(10)
+        seen.append((simulation.statistics()["loads"], simulation.env.now))
+        yield simulation.after("150ns")
+        seen.append((simulation.statistics()["loads"], simulation.env.now))
+
+    simulation.env.process(watch())
+    simulation.env.run()
+    cycle = 500_000
+    assert seen == [(10, (103 + 9 * 3) * cycle), (110, (130 + 300) * cycle)]
+    assert simulation.result().stats["loads"] == 1000
+
+
+def test_intervals_add_up_to_the_run():
+    result = simulate(sample_trace(), "flat4", warmup=1000, interval="100k")
+    intervals = result.details["intervals"]
+    assert intervals["instructions"] == [100_000, 100_000, 41_563]
+    for name in ("cycles", "l2.misses", "dram.reads"):
+        assert sum(intervals[name]) == result.stats[name]
+
+
+def test_the_access_log():
+    trace = Records([("r", B), ("r", A), ("r", A), ("w", 2**63), ("r", A), ("r", A)])
+    assert simulate(trace, SMALL, warmup=1, log_accesses=(0, 4)).details["accesses"] == {
+        "core": [0, 0, 0, 0],
+        "step": [0, 1, 2, 3],
+        "kind": ["load", "load", "store", "load"],
+        "address": [A, A, 2**63, A],
+        "level": ["memory", "l1", "memory", "l1"],
+        "cycle": [103, 206, 209, 210],
+        "latency": [103, 3, 103, 3],
+    }
+
+
+@pytest.mark.parametrize("machine", ["flat4", "mesh32"])
+def test_logging_changes_nothing_and_sees_every_load(machine):
+    result = simulate(sample_trace(), machine, log_accesses=(0, 10**6))
+    log = result.details["accesses"]
+    assert result.stats == simulate(sample_trace(), machine).stats
+    loads = [n for kind, n in zip(log["kind"], log["latency"], strict=True) if kind == "load"]
+    assert sum(loads) == result.stats["load_latency_cycles"]
+
+
+def test_skipping_and_switching_between_modes():
+    simulation = Simulation(reads(A, B, B, B, B, B, C, C, B), SMALL, functional=True)
+    simulation.skip(1)
+    simulation.run_for(2)
+    simulation.functional = False
+    simulation.run_for(2)
+    simulation.skip(3)
+    stats = simulation.run().stats
+    assert (stats["loads"], stats["l1d.misses"], stats["cycles"], stats["load_latency_cycles"]) == (
+        5,
+        1,
+        9,
+        9,
+    )
+
+
+@pytest.mark.parametrize("machine", ["flat4", "mesh32", "modern"])
+def test_an_unchanged_fork_equals_the_run_it_came_from(machine):
+    warmed = Simulation([sample_trace()] * (2 - (machine == "modern")), machine, warmup=100_000)
+    forks = [warmed.fork() for _ in range(2)]
+    assert forks[0].run().stats == warmed.run().stats == forks[1].run().stats
+
+
+def test_a_fork_keeps_the_warm_lines_under_new_settings():
+    warmed = Simulation(reads(A, B, A, B), SMALL, warmup=2)
+    stats = warmed.fork({"l1d.latency": 7, "l1d.replacement": "fifo"}).run().stats
+    assert (stats["l1d.hits"], stats["cycles"]) == (2, 14)
+    with pytest.raises(InputError, match="a fork cannot change"):
+        warmed.fork({"l1d.size": 256})
+
+
+def test_weighted_speedup():
+    machine = Machine(cores=2, l2=cache(1, 1, shared=True, latency=10), memory={"latency": 90})
+    first, second = Records([("r", A), ("c", 400), ("r", A)]), Records([("c", 200), ("r", B)])
+    # Alone, the first program's second load hits; in the mix, B has replaced its line.
+    assert simulate_mix([first, second], machine).stats["weighted_speedup"] == pytest.approx(
+        510 / 600 + 1
+    )
+
+
+def test_a_saved_miss_stream_reproduces_the_level_below(tmp_path):
+    l1, l2 = cache(8, 2), cache(16, 4)
+    write_hdf5(MissStream(Simulation(sample_trace(), Machine(l1=l1)), "l1"), tmp_path / "misses.h5")
+    whole = simulate(sample_trace(), Machine(l1=l1, l2=l2)).stats
+    replayed = simulate(open_trace(tmp_path / "misses.h5"), Machine()).stats
+    assert (replayed["memory.reads"], replayed["memory.writes"]) == (
+        whole["l1.misses"],
+        whole["l2.writebacks_in"],
+    )
+
+
+def test_a_result_survives_saving(tmp_path):
+    result = simulate(sample_trace(), "mesh32", limit=1000)
+    result.save(tmp_path / "result.json")
+    assert Result.load(tmp_path / "result.json") == result
+    assert Machine(**result.machine).to_dict() == Machine.load("mesh32").to_dict()
+
+
+def test_ctrl_c_stops_an_endless_run():
+    simulate(sample_trace(), limit=1)  # compiled, so the signal lands in the run itself
+    command = [sys.executable, "-c", "from simulator.cli.main import main; main()", "run", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as run:
+        run.stdin.write(b"r 1000 4\n" * 2_000_000)  # returns once the run is reading
+        time.sleep(0.1)
+        run.send_signal(signal.SIGINT)
+        assert run.wait(timeout=120) == 130
+        assert b"Traceback" not in run.stderr.read()
