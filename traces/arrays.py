@@ -53,13 +53,20 @@ class Arrays(Source):
         self.name, self.traits, self.records, self.thread = name, traits, records, thread
         if thread is not None:
             self.threads = self._split.threads
+        self.seeks = self.threads == 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Arrays, (self.name, self.traits, self.records, self.thread)
 
-    def _slices(self) -> Iterator[slice]:
+    def _slices(self) -> list[slice]:
         rows = 4 * BLOCK_RECORDS
-        return (slice(first, first + rows) for first in range(0, len(self.records), rows))
+        return [slice(first, first + rows) for first in range(0, len(self.records), rows)]
+
+    @functools.cached_property
+    def _steps_before(self) -> NDArray[np.int64]:
+        """Each slice."""
+        steps = [self.records[rows].steps(self.traits).sum() for rows in self._slices()]
+        return np.cumsum([0, *steps])
 
     @functools.cached_property
     def _split(self) -> SplitThreads:
@@ -70,7 +77,9 @@ class Arrays(Source):
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         if self.threads > 1:
             return self._split.blocks(thread, start)
-        return skip_steps((self.records[rows] for rows in self._slices()), self.traits, start)
+        first = int(np.searchsorted(self._steps_before, start)) - 1 if start else 0
+        blocks = (self.records[rows] for rows in self._slices()[first:])
+        return skip_steps(blocks, self.traits, start - int(self._steps_before[first]) if start else 0)
 
     def order(self) -> Iterator[Turns] | None:
         return self._split.order() if self.threads > 1 else None

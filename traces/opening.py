@@ -21,6 +21,7 @@ class Trace(Source):
     def __init__(self, file: TraceFile, format: str, records: Source) -> None:
         self.file, self.format, self.records = file, format, records
         self.name, self.traits, self.threads = file.name, records.traits, records.threads
+        self.seeks = records.seeks
 
     def __repr__(self) -> str:
         return f"open_trace({self.file.label!r}, format={self.format!r})"

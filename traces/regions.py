@@ -59,7 +59,7 @@ class Region(Source):
         if thread is not None and not 0 <= thread < source.threads:
             raise InputError(f"{source.name} has threads 0 to {source.threads - 1}, not {thread}")
         self.whole, self.first, self.limit, self.only = source, fast_forward, limit, thread
-        self.name, self.traits = source.name, source.traits
+        self.name, self.traits, self.seeks = source.name, source.traits, source.seeks
         self.threads = source.threads if thread is None else 1
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:

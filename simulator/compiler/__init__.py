@@ -3,7 +3,9 @@
 from simulator.compiler.bytescan import byte_mask, decimal_digits, hex_digits, word_at
 from simulator.compiler.digest import code_digest
 from simulator.compiler.functions import compiled, inlined, outlined
+from simulator.compiler.hooks import call_hook
 from simulator.compiler.intrinsics import (
+    LANES,
     likely,
     matches,
     popcount,
@@ -13,14 +15,17 @@ from simulator.compiler.intrinsics import (
 )
 from simulator.compiler.library import cached
 from simulator.compiler.structs import Rows, Struct, Table, Vector
+from simulator.compiler.tuples import typed_tuple
 
 __all__ = [
+    "LANES",
     "Rows",
     "Struct",
     "Table",
     "Vector",
     "byte_mask",
     "cached",
+    "call_hook",
     "code_digest",
     "compiled",
     "decimal_digits",
@@ -32,6 +37,7 @@ __all__ = [
     "popcount",
     "shift_right",
     "trailing_zeros",
+    "typed_tuple",
     "unlikely",
     "word_at",
 ]

@@ -66,6 +66,13 @@ def test_bad_arrays(arguments, cause):
         from_arrays(**arguments)
 
 
+@pytest.mark.parametrize("start", [1, 2**18 - 1, 2**18, 2**18 + 1, 599_999, 600_000, 10**7])
+def test_seeking(start):
+    source = from_arrays(np.arange(1_200_000), np.tile([LOAD, FETCH], 600_000))
+    found = np.concatenate([[], *(block.address for block in source.blocks(start=start))])
+    assert np.array_equal(found, np.arange(2 * start + 1, 1_200_000))
+
+
 def test_threads_of_a_long_stream():
     thread = np.random.default_rng(1).integers(0, 3, 700_000)
     thread[-1] = 3  # appears only in the last block

@@ -13,10 +13,12 @@ from traces.binary import batches, head_records
 from traces.columns import BLOCK_RECORDS, ColumnPool, Columns, put
 from traces.file import TraceFile
 from traces.format import StreamFormat
+from traces.hashing import bucket_of
 
 STACK_POINTER, FLAGS, INSTRUCTION_POINTER = 6, 25, 26
 SOURCES = 4  # source registers, and load addresses
 IS_BRANCH, TAKEN, REGISTERS = 8, 9, 10  # byte offsets; the PC is at 0
+STORE_BITS = 10
 FURTHEST = 255  # loads back that a dependence can name
 
 
@@ -38,6 +40,8 @@ class Dataflow(Struct):
     """Loads are numbered from 1."""
 
     fed_by: Vector[np.int64]  # for each register, the latest load that its value came from, or 0
+    stored_to: Vector[np.int64]  # a hash table of the addresses of recent stores,
+    stored_from: Vector[np.int64]  # and the same for the values that they wrote
     loads: int = 0
     instructions: int = 0
     record_bytes: Final[int]
@@ -79,7 +83,9 @@ def _decode_one(data: Vector[np.uint8], at: int, flow: Dataflow, out: Columns, r
     for slot in range(SOURCES):
         address = word_at(data, at + flow.stores + 8 * (flow.destinations + slot))
         if address:
-            row = _put(out, row, Kind.LOAD, address, loads, needed)
+            bucket = bucket_of(address, STORE_BITS)
+            forwarded = flow.stored_from[bucket] if flow.stored_to[bucket] == address else 0
+            row = _put(out, row, Kind.LOAD, address, loads, max(needed, forwarded))
             loads += 1
     if loads > flow.loads:
         needed = flow.loads = loads
@@ -87,6 +93,8 @@ def _decode_one(data: Vector[np.uint8], at: int, flow: Dataflow, out: Columns, r
         address = word_at(data, at + flow.stores + 8 * slot)
         if address:
             row = _put(out, row, Kind.STORE, address, loads, needed)
+            bucket = bucket_of(address, STORE_BITS)
+            flow.stored_to[bucket], flow.stored_from[bucket] = address, needed
 
     # As in ChampSim, a fixed change to the stack pointer (push, pop, call) waits for nothing.
     variable = row == first + 1 and writes & _PC == 0 and reads & _OTHER != 0
@@ -142,7 +150,7 @@ class Champsim(StreamFormat):
             )
 
     def read(self) -> Iterator[Block]:
-        flow = Dataflow(fed_by=np.zeros(256, np.int64), **self.layout._asdict())
+        flow = Dataflow(fed_by=np.zeros(256, np.int64), stored_to=np.zeros(2**STORE_BITS, np.int64), stored_from=np.zeros(2**STORE_BITS, np.int64), **self.layout._asdict())
         most = BLOCK_RECORDS // (1 + SOURCES + self.layout.destinations)
         pool = ColumnPool()
         for data, count in batches(self.file, self.layout.record_bytes, most):

@@ -38,6 +38,7 @@ class Hdf5(Format, Source):
     """archsim's own format: compact, quick to decode, and seekable."""
 
     suffixes = (".h5", ".hdf5")
+    seeks = True
 
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
