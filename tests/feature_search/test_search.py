@@ -142,7 +142,7 @@ def test_random_replacement_follows_the_seed_and_differs_from_lru():
         ({"subset": 21}, "from 1 to the 20 usable"),
         ({"subset": 0}, "from 1 to the 20 usable"),
         (
-            {"cache": {"form": "dedicated", "replacement": "lfu"}},
+            {"cache": {"form": "dedicated", "replacement": "fifo"}},
             "replacement would have no effect",
         ),
         ({"cache": {"entries": 100}}, "do not divide"),

@@ -1,9 +1,10 @@
 """A source cut down to its picked slices, and to what warms the caches between them.
 
-An access that hits in a direct-mapped cache of 64 lines also hits the most recent line of its set
-in any cache with a multiple of 64 sets, where it changes nothing under LRU. So the gaps keep only
-the accesses that miss in such a filter or dirty one of its lines, and the branches. One COMPUTE
-record stands for a gap's dropped steps, so that every slice keeps its place.
+An access that hits in a direct-mapped cache of n lines also hits the most recent line of its set in
+any cache with a multiple of n sets, where it changes nothing under LRU. So the gaps keep only the
+accesses that miss in such a filter or dirty one of its lines, and the branches. The filter is
+smaller near a slice, to warm the first level too. One COMPUTE record stands for a gap's dropped
+steps, so that every slice keeps its place.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,12 +14,13 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from simulator import InputError
-from simulator.compiler import Struct, Table, Vector, compiled, inlined, shift_right
+from simulator.compiler import Struct, Table, Vector, compiled, inlined, outlined, shift_right
 from simulator.plugins import Block, Kind, Operation, Source, skip_steps
 from workloads.feature_search.picks import Picks
 
 VERSION = 1
-FILTER_LINES = 64
+FAR_LINES, NEAR_LINES = 512, 64  # in the filter: the sets of a small L2, and of an L1
+NEAR = 30_000  # steps before a window
 DATA, CODE = 0, 1
 FOREVER = 2**62
 
@@ -44,6 +46,7 @@ class _Cutter(Struct):
     address: Vector[np.int64]
     size: Vector[np.uint16]
     row: Vector[np.int64]  # where each was in that block
+    lines: int = NEAR_LINES  # of the filter now
     kept: int = 0
     window: int = 0
     steps: int = 0
@@ -65,12 +68,19 @@ def _changes_filter(cutter: _Cutter, side: int, store: bool, address: int, size:
     line = shift_right(address, cutter.line_bits)
     last = shift_right(address + max(size, 1) - 1, cutter.line_bits)
     while True:
-        at = line & (FILTER_LINES - 1)
+        at = line & (cutter.lines - 1)
         if cutter.tags[side, at] != line or (store and not cutter.dirty[side, at]):
             cutter.tags[side, at], cutter.dirty[side, at], changed = line, store, True
         if line >= last:
             return changed
         line += 1
+
+
+@outlined
+def _empty_filter(cutter: _Cutter, lines: int) -> None:
+    cutter.lines = lines
+    for at in range(lines):
+        cutter.tags[DATA, at] = cutter.tags[CODE, at] = -1
 
 
 @compiled
@@ -88,6 +98,9 @@ def _cut(
             cutter.window += 1
             start, end = cutter.starts[cutter.window], cutter.ends[cutter.window]
         cutter.steps += steps
+        lines = NEAR_LINES if cutter.steps > start - NEAR else FAR_LINES
+        if lines != cutter.lines:
+            _empty_filter(cutter, lines)
         if cutter.steps <= start - cutter.reach:
             keep = False
         elif fetch:
@@ -97,8 +110,7 @@ def _cut(
         else:
             keep = kind != Kind.COMPUTE
             if kind == Kind.COPY_BACK or kind == Kind.INVALIDATE:
-                for at in range(FILTER_LINES):
-                    cutter.tags[DATA, at] = cutter.tags[CODE, at] = -1
+                _empty_filter(cutter, cutter.lines)
         if cutter.steps > start:
             keep = True
             if cutter.owed:
@@ -136,8 +148,8 @@ class Excerpt(Source):
             line_bits=max(warming.line.bit_length() - 1, 0),
             thins=warming.line > 0,
             fetches=self.traits.fetches,
-            tags=np.full((2, FILTER_LINES), -1),
-            dirty=np.zeros((2, FILTER_LINES), np.bool_),
+            tags=np.full((2, FAR_LINES), -1),
+            dirty=np.zeros((2, FAR_LINES), np.bool_),
             **_room(0),
         )
         for block in self.source.blocks():

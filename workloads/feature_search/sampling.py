@@ -13,8 +13,9 @@ from workloads.feature_search.clustering import Fitness, Isodata, cluster, disti
 from workloads.feature_search.excerpt import FOREVER, Excerpt, SamplePlan, Warming, stored_plan
 from workloads.feature_search.picks import Picks, read_simpoints
 from workloads.feature_search.search import Genetic, columns_of, genetic_search
-from workloads.feature_search.slices import FEATURES, USUAL_LENGTH, Slices, slice_source
+from workloads.feature_search.slices import FEATURES, Slices, slice_source
 
+USUAL_LENGTH = 20_000
 ENOUGH_SLICES = 2000  # a shorter run is cut finer, down to the shortest length
 SHORTEST_LENGTH = 200
 FEWEST_PICKS = 8
@@ -31,7 +32,7 @@ class Sampling(Settings):
         "isodata", "Cluster by ISODATA on selected features or on all, by k-means, or not at all."
     )
     length: Count | None = setting(
-        None, "Of a slice: 10k, or less for a short run.", ge=1, le=2**40
+        None, "Of a slice: 20k, or less for a short run.", ge=1, le=2**40
     )
     share: float = setting(0.05, "The share of the run to time, warm-up included.", gt=0, le=1)
     most: Count = setting(1000, "The most slices to time.", ge=FEWEST_PICKS, le=10**6)

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 # Each is a count, divided by the slice's steps. docs/sampling.md defines them.
 FEATURES = (
     "loads", "stores", "dependent", "multiplies", "floats", "divides",
-    "branches", "mispredictions", "jumps", "code_a", "code_b", "code_c", "code_misses",
+    "branches", "mispredictions", "jumps", "code_a", "code_b", "code_misses_32k", "code_misses_2m",
     "address_flips", "page_changes",
     "misses_4k", "misses_32k", "misses_256k", "misses_2m", "misses_16m",
     "store_misses", "streaming_misses", "bursts_32k", "bursts_256k", "bursts_2m",
 )  # fmt: skip
 (
     LOADS, STORES, DEPENDENT, MULTIPLIES, FLOATS, DIVIDES,
-    BRANCHES, MISPREDICTIONS, JUMPS, CODE_A, CODE_B, CODE_C, CODE_MISSES,
+    BRANCHES, MISPREDICTIONS, JUMPS, CODE_A, CODE_B, CODE_MISSES, FAR_CODE_MISSES,
     ADDRESS_FLIPS, PAGE_CHANGES,
     MISSES, _, _, _, _,
     STORE_MISSES, STREAMING_MISSES, BURSTS, _, _,
@@ -43,7 +43,7 @@ class _Probe(Struct):
 
     length: Final[int]
     fetches: Final[bool]
-    data_tags: Vector[np.int64]  # the probe with n lines starts at element n
+    tags: Vector[np.int64]  # the probe with n lines starts at element n
     code_tags: Vector[np.int64]
     counters: Vector[np.int64]  # of a bimodal branch predictor
     last_miss: Vector[np.int64]  # [probe]: the step
@@ -57,19 +57,31 @@ class _Probe(Struct):
 
 
 @inlined
+def _misses(probe: _Probe, level: int, line: int) -> bool:
+    lines = 64 << 3 * level
+    at = lines + (line & (lines - 1))
+    if probe.tags[at] == line:
+        return False
+    probe.tags[at] = line
+    probe.counts[probe.row, MISSES + level] += 1
+    return True
+
+
+@inlined
 def _fetch(probe: _Probe, kind: int, pc: int, size: int) -> None:
     counts, row = probe.counts, probe.row
     # Where a trace gives no lengths, a short hop forwards is taken to be the next instruction.
     if pc != probe.next_pc and (size > 1 or not 0 <= pc - probe.next_pc < 15):
         signature = pc * -0x61C8864680B583EB
         counts[row, JUMPS] += 1
-        for part in range(3):
-            counts[row, CODE_A + part] += shift_right(signature, 63 - part) & 1
+        counts[row, CODE_A] += shift_right(signature, 63)
+        counts[row, CODE_B] += shift_right(signature, 62) & 1
     probe.next_pc = pc + size
     line = shift_right(pc, LINE_BITS)
     if probe.code_tags[line & 511] != line:
         probe.code_tags[line & 511] = line
         counts[row, CODE_MISSES] += 1
+        counts[row, FAR_CODE_MISSES] += _misses(probe, 2, line) and _misses(probe, 3, line)
     if kind != Kind.FETCH:
         taken, counter = kind == Kind.BRANCH_TAKEN, probe.counters[pc & 4095]
         counts[row, BRANCHES] += 1
@@ -79,7 +91,7 @@ def _fetch(probe: _Probe, kind: int, pc: int, size: int) -> None:
 
 @inlined
 def _access(probe: _Probe, store: bool, address: int) -> None:
-    counts, row, tags = probe.counts, probe.row, probe.data_tags
+    counts, row, tags = probe.counts, probe.row, probe.tags
     flipped = address ^ probe.last_address
     probe.last_address = address
     counts[row, STORES if store else LOADS] += 1
@@ -87,11 +99,8 @@ def _access(probe: _Probe, store: bool, address: int) -> None:
     counts[row, PAGE_CHANGES] += shift_right(flipped, PAGE_BITS) != 0
     line = shift_right(address, LINE_BITS)
     for level in range(PROBES):
-        lines = 64 << 3 * level
-        if tags[lines + (line & (lines - 1))] == line:
+        if not _misses(probe, level, line):
             break
-        tags[lines + (line & (lines - 1))] = line
-        counts[row, MISSES + level] += 1
         if level == 2:
             counts[row, STORE_MISSES] += store
             counts[row, STREAMING_MISSES] += tags[64 + ((line - 1) & 63)] == line - 1
@@ -194,7 +203,7 @@ def _count(
     probe = _Probe(
         length=length,
         fetches=source.traits.fetches,
-        data_tags=np.full(128 << 3 * (PROBES - 1), -1),
+        tags=np.full(128 << 3 * (PROBES - 1), -1),
         code_tags=np.full(512, -1),
         counters=np.ones(4096, np.int64),
         last_miss=np.full(PROBES, -BURST_GAP),

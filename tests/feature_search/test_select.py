@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from traces import sample_trace
+from workloads.feature_search import FEATURES, Selection, select_features
+
+PLANTED = ["Height", "mass", "speed"]
+
+
+def table(seed=0):
+    """Three columns in very different units tell four groups apart, and the rest are noise."""
+    random = np.random.default_rng(seed)
+    centres = np.array([random.permutation(4) for _ in PLANTED]).T
+    values = (centres[random.integers(4, size=400)] + random.normal(0, 0.2, (400, 3))) * [1e-3, 1, 1e6]
+    noise = {f"noise{n}": random.random(400) * 100**n for n in range(4)}
+    frame = pd.DataFrame({"id": range(400), **noise, **dict(zip(PLANTED, values.T, strict=True))})
+    return frame.assign(name="x", fixed=3.3, pounds=frame["mass"] * 2.2 + 1)
+
+
+@pytest.fixture
+def path(tmp_path):
+    table().to_csv(tmp_path / "table.csv", index=False)
+    return tmp_path / "table.csv"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_planted_features_are_selected(seed):
+    outcome = select_features(table(seed), Selection(subset=3))
+    assert outcome["features"] == PLANTED
+    assert outcome["left_out"] == ["name", "fixed", "pounds"]
+
+
+def test_the_command_prints_and_saves_the_result(archsim, path, tmp_path):
+    out = tmp_path / "out.json"
+    result = archsim("select", path, "--set", "workload.subset=3", "--json", "--out", out).json()
+    assert result["workload"]["features"] == PLANTED
+    assert json.loads(out.read_text()) == result
+    assert "features: Height, mass, speed" in archsim("select", path, "--set", "workload.subset=3").out
+
+
+def test_exhaustive_search_agrees_and_gives_a_histogram():
+    every = select_features(table(), Selection(subset=3, exhaustive=True))
+    assert every["quality"] == select_features(table(), Selection(subset=3))["quality"]
+    assert sum(every["histogram"]["counts"]) == 56
+
+
+def test_ignore_and_preset_take_effect():
+    assert "Height" not in select_features(table(), Selection(subset=3, ignore="id, height"))["features"]
+    assert select_features(table(), Selection(subset=3, preset="thesis"))["features"] != PLANTED
+    overridden = Selection(subset=3, preset="thesis", isodata={"standardise": True})
+    assert select_features(table(), overridden)["features"] == PLANTED
+
+
+def test_a_trace_is_sliced_and_its_table_selects_the_same(archsim, tmp_path):
+    saved, quick = tmp_path / "slices.csv", ["--set", "workload.generations=2", "--json"]
+    trace = sample_trace().files()[0]
+    sliced = archsim("select", trace, "--slice", "1k", "--save-table", saved, *quick).json()
+    assert sliced["workload"]["rows"] == 243
+    assert list(pd.read_csv(saved)) == list(FEATURES)
+    assert archsim("select", saved, *quick).json()["workload"]["features"] == sliced["workload"]["features"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (["subset=3"], "did you mean workload.subset"),
+        (["workload.subset=9"], "the 8 usable features"),
+        (["workload.subset=many"], "subset"),
+        (["workload.ignore=mas"], "did you mean 'mass'"),
+        (["workload.exhaustive=true", "workload.elite=9"], "elite would have no effect"),
+    ],
+)
+def test_bad_settings_are_refused(archsim, path, changes, message):
+    finished = archsim("select", path, *(word for change in changes for word in ("--set", change)))
+    assert finished.status == 2
+    assert message in finished.err
+
+
+def test_a_gap_names_its_line_and_the_table_is_never_replaced(archsim, path):
+    assert "is an input" in archsim("select", path, "--out", path).err
+    path.write_text("a,b\n1,2\n\n3,\n5,6\n7,9\n")
+    assert "line 4: b is missing" in archsim("select", path).err
