@@ -79,7 +79,9 @@ class Arrays(Source):
             return self._split.blocks(thread, start)
         first = int(np.searchsorted(self._steps_before, start)) - 1 if start else 0
         blocks = (self.records[rows] for rows in self._slices()[first:])
-        return skip_steps(blocks, self.traits, start - int(self._steps_before[first]) if start else 0)
+        return skip_steps(
+            blocks, self.traits, start - int(self._steps_before[first]) if start else 0
+        )
 
     def order(self) -> Iterator[Turns] | None:
         return self._split.order() if self.threads > 1 else None

@@ -6,17 +6,44 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from simulator import Machine, simulate
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator import Machine, Simulation
+from simulator.driver.driver import Events
+from simulator.engine.cache import FROM_L1
+from simulator.engine.clock import NEVER
+from simulator.engine.log import Event
+from simulator.plugins.replacement import FETCH, READ, WRITE
 from traces import open_trace, record
 
 SIZE, WAYS, LINE = 32 * 1024, 8, 64
-EVENTS = {"l1i.misses": ["I1mr"], "l1d.misses": ["D1mr", "D1mw"], "instructions": ["Ir"]}
 PROGRAMS = [["gzip", "-9", "-c"], ["sort", "--parallel=1"], ["sed", "s/[aeiou]\\+/<&>/"]]
 
 
-def compare(command: Sequence[str], folder: Path) -> Iterator[tuple[str, int, int]]:
-    """Each statistic, with our count and cachegrind's."""
+class Misses(NamedTuple):
+    cache: str
+    lines: int  # archsim's statistic
+    accesses: int  # of the same run, counted as cachegrind does
+    cachegrind: int
+
+
+def _count_missing_accesses(simulation: Simulation) -> NDArray[np.int64]:
+    """Counts by kind, which grow as the simulation runs."""
+    counts = np.zeros(3, np.int64)
+
+    def count(events: Events) -> None:
+        counts[:] += np.bincount(events["kind"][events["level"] != FROM_L1], minlength=3)
+
+    core = simulation.chip.cores[0]
+    core.logged_from, core.logged_until = 0, NEVER
+    simulation.watch(count, Event.COMPLETED)
+    return counts
+
+
+def compare(command: Sequence[str], folder: Path) -> Iterator[Misses]:
     caches = [f"--{cache}={SIZE},{WAYS},{LINE}" for cache in ("I1", "D1")]
     options = ["--cache-sim=yes", *caches, f"--cachegrind-out-file={folder / 'counts'}"]
     subprocess.run(["valgrind", "--tool=cachegrind", *options, *command], capture_output=True)
@@ -29,9 +56,12 @@ def compare(command: Sequence[str], folder: Path) -> Iterator[tuple[str, int, in
     record(folder / "trace.h5", command, stdout=subprocess.DEVNULL)
     cache = {"size": SIZE, "ways": WAYS, "line": LINE}
     machine = Machine().set({"l1i": cache, "l1d": cache})
-    ours = simulate(open_trace(folder / "trace.h5"), machine, functional=True).stats
-    for name, events in EVENTS.items():
-        yield name, int(ours[name]), sum(theirs[event] for event in events)
+    simulation = Simulation(open_trace(folder / "trace.h5"), machine, functional=True)
+    missed = _count_missing_accesses(simulation)
+    stats = simulation.run().stats
+    yield Misses("l1i", int(stats["l1i.misses"]), int(missed[FETCH]), theirs["I1mr"])
+    data = int(missed[READ] + missed[WRITE])
+    yield Misses("l1d", int(stats["l1d.misses"]), data, theirs["D1mr"] + theirs["D1mw"])
 
 
 def _words() -> str:
@@ -44,19 +74,21 @@ def section(shared: Path) -> str:
     lines = [
         "## Recording against cachegrind",
         "",
-        "Each program runs on 90 kB of text, once under `archsim trace record` and once under "
+        "Each program runs on the same text, once under `archsim trace record` and once under "
         "cachegrind. Both have split 32 KiB, 8-way L1 caches with 64-byte lines and LRU. The goal "
-        "is 2%. Cachegrind counts an access that straddles two lines as at most one miss, and "
-        "archsim counts each line.",
+        "is 2%. archsim's `misses` counts lines, so an access that straddles two cold lines misses "
+        "twice, as the 32-byte loads of `sort` often do. Cachegrind counts it once, and so does "
+        "the column of accesses, which comes from the same run's access log.",
         "",
     ]
     if not shutil.which("valgrind"):
         return "\n".join([*lines, "Not measured: valgrind is not on PATH.", ""])
-    lines += ["| Program | Count | archsim | cachegrind | Difference |", "|---|---|--:|--:|--:|"]
+    lines += ["| Program | Cache | cachegrind | archsim, accesses | archsim, `misses` |"]
+    lines += ["|---|---|--:|--:|--:|"]
     with tempfile.TemporaryDirectory() as scratch:
         (text := Path(scratch) / "words.txt").write_text(_words())
         for program in PROGRAMS:
-            for name, ours, theirs in compare([*program, str(text)], Path(scratch)):
-                change = f"{ours / theirs - 1:+.2%}"
-                lines.append(f"| {program[0]} | `{name}` | {ours:,} | {theirs:,} | {change} |")
+            for cache, *ours, theirs in compare([*program, str(text)], Path(scratch)):
+                cells = [f"{count:,} ({count / theirs - 1:+.2%})" for count in reversed(ours)]
+                lines.append(f"| {program[0]} | {cache} | {theirs:,} | {' | '.join(cells)} |")
     return "\n".join([*lines, ""])

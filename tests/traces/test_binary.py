@@ -52,7 +52,7 @@ def test_champsim_follows_values_through_registers(tmp_path):
         champsim(3, writes=[5, FLAGS], reads=[3]),  # arithmetic on the first load
         champsim(4, writes=[7], reads=[5], loads=[8]),
         champsim(5, writes=[IP], reads=[IP, FLAGS], taken=1),
-        champsim(6, reads=[3, 4], stores=[8]),  # the later of two
+        champsim(6, reads=[3, 4], stores=[16]),  # the later of two
         champsim(7, writes=[3, FLAGS]),  # a constant
         champsim(8, reads=[3], loads=[8], stores=[8]),
         champsim(9, writes=[IP], reads=[IP, FLAGS]),
@@ -60,6 +60,16 @@ def test_champsim_follows_values_through_registers(tmp_path):
         (LOAD, 0), (LOAD, 0), (LOAD, 2), (Kind.BRANCH_TAKEN, 3), (STORE, 2), (LOAD, 0), (STORE, 1),
         (Kind.BRANCH_NOT_TAKEN, 0),
     ]  # fmt: skip
+
+
+def test_champsim_follows_a_value_through_a_store(tmp_path):
+    assert dependences(
+        tmp_path,
+        champsim(1, writes=[3], loads=[8]),
+        champsim(2, reads=[3], stores=[16]),
+        champsim(3, loads=[24]),
+        champsim(4, loads=[16]),
+    ) == [(LOAD, 0), (STORE, 1), (LOAD, 0), (LOAD, 2)]
 
 
 def test_champsim_pops_do_not_wait_for_each_other(tmp_path):

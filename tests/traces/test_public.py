@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from simulator import Machine, simulate
 from tests.traces.helpers import column, order, rows
 from traces import open_trace, summarise, write_hdf5
 
@@ -88,6 +89,20 @@ def test_real_traces_take_under_a_byte_a_reference(shared, tmp_path, name):
     write_hdf5(trace, tmp_path / "copy.h5")
     references = sum(len(block) for t in range(trace.threads) for block in trace.blocks(t))
     assert (tmp_path / "copy.h5").stat().st_size < references
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_trace_and_its_copy_give_the_same_statistics(shared, tmp_path, name, functional):
+    trace = open_trace(shared / "public" / name)
+    write_hdf5(trace, tmp_path / "copy.h5")
+    machine = Machine.load("modern").set({"cores": trace.threads})
+    options = {"functional": functional, "fast_forward": 1, "limit": 200_000}
+    original, copy = (
+        simulate(each, machine, **options) for each in (trace, open_trace(tmp_path / "copy.h5"))
+    )
+    assert (copy.stats, copy.per_core) == (original.stats, original.per_core)
+    assert copy.stats["loads"] + copy.stats["stores"] > 0
 
 
 @pytest.mark.parametrize("name", ["gzip", "sqlite"])

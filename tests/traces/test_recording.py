@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from benchmarks.validation.cachegrind import compare
 from simulator import InputError
 from tests.conftest import missing
 from traces import open_trace, record, summarise
@@ -43,6 +44,13 @@ def test_children_are_left_out_and_the_command_says_so(out, archsim, caplog):
 def test_a_limit_stops_the_program(out):
     recording = record(out, ["sh", "-c", "while :; do :; done"], fast_forward=1000, limit=5000)
     assert (recording.exit_status, instructions(out)) == (None, 5000)
+
+
+def test_misses_agree_with_cachegrind(out, tmp_path):
+    (text := tmp_path / "text").write_text(" ".join(str(n * n) for n in range(2000)))
+    instructions, data = compare(["gzip", "-c", str(text)], tmp_path)
+    assert instructions.lines == pytest.approx(instructions.cachegrind, rel=0.02)
+    assert data.lines == pytest.approx(data.cachegrind, rel=0.02)
 
 
 def test_a_wrapper_is_pointed_out(out, caplog):

@@ -150,7 +150,12 @@ class Champsim(StreamFormat):
             )
 
     def read(self) -> Iterator[Block]:
-        flow = Dataflow(fed_by=np.zeros(256, np.int64), stored_to=np.zeros(2**STORE_BITS, np.int64), stored_from=np.zeros(2**STORE_BITS, np.int64), **self.layout._asdict())
+        flow = Dataflow(
+            fed_by=np.zeros(256, np.int64),
+            stored_to=np.zeros(2**STORE_BITS, np.int64),
+            stored_from=np.zeros(2**STORE_BITS, np.int64),
+            **self.layout._asdict(),
+        )
         most = BLOCK_RECORDS // (1 + SOURCES + self.layout.destinations)
         pool = ColumnPool()
         for data, count in batches(self.file, self.layout.record_bytes, most):
