@@ -41,8 +41,8 @@ def relative(table: pd.DataFrame, statistic: str, baseline: Mapping[str, Any]) -
 
     The ratio is NaN where the baseline's figure is zero or absent.
     """
-    columns(table, [statistic, *baseline])
-    base = table
+    columns(table, list(baseline))
+    base, above = table, _figures(table, statistic)
     for key, value in baseline.items():
         if not (table[key] == value).any():
             raise unknown_name(f"{key} for the baseline:", str(value), set(map(str, table[key])))
@@ -52,7 +52,7 @@ def relative(table: pd.DataFrame, statistic: str, baseline: Mapping[str, Any]) -
     if len(figures) < len(base):
         raise InputError(f"the baseline {dict(baseline)} matches several rows with the same keys")
     below = pd.Series([figures.get(row) for row in _tuples(table, others)], table.index, float)
-    return table[statistic] / below.where(below != 0)
+    return above / below.where(below != 0)
 
 
 def speedup(table: pd.DataFrame, baseline: Mapping[str, Any]) -> pd.Series:
@@ -60,18 +60,23 @@ def speedup(table: pd.DataFrame, baseline: Mapping[str, Any]) -> pd.Series:
     return 1 / relative(table, "seconds", baseline).rename("speedup").replace(0, np.nan)
 
 
-def geomean(table: pd.DataFrame, statistic: str, by: Names | None = None) -> pd.Series:
-    """The geometric mean in each group; by default over sources and seeds.
+def mean(table: pd.DataFrame, statistic: str, by: Names | None = None) -> pd.Series:
+    """The mean in each group; by default over sources and seeds.
 
     It is NaN if a figure is absent, since means over different sources do not compare.
     """
     by = [key for key in varied(table) if key != "source"] if by is None else by
-    (name,) = columns(table, statistic)
-    if (table[name] < 0).any():
-        raise InputError(f"{name} has negative values, so it has no geometric mean")
+    groups = _groups(_figures(table, statistic), table, by)
+    return groups.mean().where(groups.count() == groups.size())
+
+
+def geomean(table: pd.DataFrame, statistic: str, by: Names | None = None) -> pd.Series:
+    """As `mean`, but geometric: the mean for ratios."""
+    figures = _figures(table, statistic)
+    if (figures < 0).any():
+        raise InputError(f"{statistic} has negative values, so it has no geometric mean")
     with np.errstate(divide="ignore"):
-        logs = _groups(np.log(table[name].astype(float)), table, by)
-    return np.exp(logs.agg(lambda group: group.mean(skipna=False)))
+        return np.exp(mean(table.assign(**{statistic: np.log(figures)}), statistic, by))
 
 
 def confidence(
@@ -83,14 +88,13 @@ def confidence(
     """
     if not 0 < level < 1:
         raise InputError(f"a confidence level lies between 0 and 1, such as 0.95, not {level}")
-    (name,) = columns(table, statistic)
-    groups = _groups(table[name].astype(float), table, varied(table) if by is None else by)
-    mean, runs, half = groups.mean(), groups.count(), groups.sem()
+    groups = _groups(_figures(table, statistic), table, varied(table) if by is None else by)
+    means, runs, half = groups.mean(), groups.count(), groups.sem()
     if (runs > 1).any():
         from scipy.special import stdtrit
 
         half *= stdtrit(runs - 1, (1 + level) / 2)
-    return pd.DataFrame({"mean": mean, "low": mean - half, "high": mean + half, "runs": runs})
+    return pd.DataFrame({"mean": means, "low": means - half, "high": means + half, "runs": runs})
 
 
 def pareto(
@@ -135,6 +139,13 @@ def winners(
         best = {"best": list(group[among][figures == top]), statistic: top}
         rows.append(dict(group.iloc[0][others]) | best | {"margin": gap / abs(top or np.nan)})
     return pd.DataFrame(rows, columns=[*others, "best", statistic, "margin"])
+
+
+def _figures(table: pd.DataFrame, statistic: str) -> pd.Series:
+    (name,) = columns(table, statistic)
+    if not pd.api.types.is_numeric_dtype(table[name]):
+        raise InputError(f"the column {name} does not hold numbers")
+    return table[name].astype(float)
 
 
 def _tuples(table: pd.DataFrame, names: list[str]) -> list[tuple[Any, ...]]:

@@ -44,6 +44,11 @@ class Result:
 
     __repr__ = __str__
 
+    def _repr_html_(self) -> str:
+        from simulator.results.report import render_fragment
+
+        return render_fragment(self)
+
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, "version": VERSION, **vars(self)}
 

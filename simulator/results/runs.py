@@ -4,15 +4,16 @@ import dataclasses
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from simulator.errors import InputError
+from simulator.errors import InputError, unknown_name
 from simulator.machine.settings import flatten
 from simulator.results.result import Result
+from simulator.results.summary import CACHES
 from simulator.sweeps.store import writing
 
 if TYPE_CHECKING:
@@ -24,6 +25,29 @@ LONGEST_CELL = 200  # characters; a longer outcome of a workload stays out of th
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def describe(labels: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in labels.items())
+
+
+class Comparison(NamedTuple):
+    """What a report sets the runs against, and ranks them by, if not what it would choose."""
+
+    baseline: Mapping[str, Any] = {}
+    statistic: str | None = None
+
+    def resolve(self, labels: Sequence[Mapping[str, Any]]) -> "Comparison":
+        """With the baseline's values as the runs' labels have them: 8 for "8"."""
+        baseline = {}
+        for key, value in flatten(self.baseline):
+            if key not in labels[0]:
+                raise unknown_name("key for the baseline:", key, labels[0])
+            known = {str(each[key]): each[key] for each in labels}
+            if str(value) not in known:
+                raise unknown_name(f"{key} for the baseline:", str(value), known)
+            baseline[key] = known[str(value)]
+        return self._replace(baseline=baseline)
+
+
 class Outcome(NamedTuple):
     """How one run ended: with a result or with an error."""
 
@@ -32,6 +56,9 @@ class Outcome(NamedTuple):
     error: str | None = None
     key: str | None = None  # its file is runs/<key>.json
     recipe: dict[str, Any] | None = None  # its sources and options
+
+    def __str__(self) -> str:
+        return describe(self.labels)
 
     def figures(self) -> dict[str, Any]:
         """Its statistics, then its workload's outcomes."""
@@ -45,17 +72,42 @@ class Outcome(NamedTuple):
         return {f"result.{k}" if k in self.labels else k: v for k, v in figures.items()}
 
 
-@dataclasses.dataclass(repr=False)
+@dataclasses.dataclass(repr=False, eq=False)
 class Runs:
     outcomes: list[Outcome]
     provenance: dict[str, Any] = dataclasses.field(default_factory=dict)
+    comparison: Comparison = dataclasses.field(default_factory=Comparison)
 
     def __repr__(self) -> str:
         return f"<{len(self.outcomes)} runs, {len(self.failures)} failed>"
 
+    def _repr_html_(self) -> str:
+        return self.table()[[*self.distinguishing(), *self.headline()]]._repr_html_()
+
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.error is not None]
+
+    def distinguishing(self) -> list[str]:
+        """The keys that tell the runs apart."""
+        first = self.outcomes[0].labels
+        return [key for key in first if any(o.labels.get(key) != first[key] for o in self.outcomes)]
+
+    def headline(self) -> list[str]:
+        """The few figures to look at first. The cache that was varied comes before the last one."""
+        figures = [outcome.figures() for outcome in self.outcomes if outcome.result]
+        known = dict.fromkeys(name for each in figures for name in each)
+        varied = [key.partition(".")[0] for key in reversed(self.distinguishing())]
+        caches = [name for name in [*varied, *reversed(CACHES)] if f"{name}.misses" in known]
+        rate = "mpki" if all("instructions" in each for each in figures) else "misses"
+        misses = [f"{cache}.{rate}" for cache in dict.fromkeys(caches)][:2]
+        outcomes = [
+            name
+            for name in known
+            if name.startswith("workload.") and len({each.get(name) for each in figures}) > 1
+        ]
+        names = ["cycles", "seconds", "ipc", "weighted_speedup", *misses, "joules", *outcomes[:2]]
+        return [name for name in dict.fromkeys([*names, self.comparison.statistic]) if name in known]
 
     def table(self) -> "pd.DataFrame":
         """A row for each run. The columns up to `seed` say what was run, and the rest are figures.
@@ -79,7 +131,11 @@ class Runs:
         folder.mkdir(parents=True, exist_ok=True)
         self.to_csv(folder / CSV)
         self.to_hdf5(folder / HDF5)
-        if not report:
+        if report:
+            from simulator.results.report import write_report
+
+            write_report(self, folder / REPORT)
+        else:
             (folder / REPORT).unlink(missing_ok=True)  # it would show other runs
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
@@ -95,6 +151,11 @@ class Runs:
         import h5py
 
         records = [o._asdict() | {"result": o.result and o.result.to_dict()} for o in self.outcomes]
+        documents = {
+            "runs": records,
+            "provenance": self.provenance,
+            "comparison": self.comparison._asdict(),
+        }
         image = io.BytesIO()  # libhdf5 does not recover from a full disk
         with h5py.File(image, "w", track_order=True) as stored:
             stored.attrs.update(format=FORMAT, version=VERSION)
@@ -105,7 +166,7 @@ class Runs:
                     texts = column.fillna("").map(str)
                     values = np.array([text.encode(errors="backslashreplace") for text in texts])
                 columns[name.replace("/", "_")] = values
-            for name, value in {"provenance": self.provenance, "runs": records}.items():
+            for name, value in documents.items():
                 text = np.frombuffer(json.dumps(value, default=repr).encode(), np.uint8)
                 stored.create_dataset(name, data=text, compression="gzip", fletcher32=True)
         with writing(Path(path)) as partial:
@@ -125,7 +186,8 @@ class Runs:
         numbered = [(n, outcome) for n, part in enumerate(parts, 1) for outcome in part.outcomes]
         if len({frozenset(outcome.labels.items()) for _, outcome in numbered}) < len(numbered):
             numbered = [(n, o._replace(labels=o.labels | {"part": n})) for n, o in numbered]
-        return cls([outcome for _, outcome in numbered], {"parts": [p.provenance for p in parts]})
+        provenance = {"parts": [part.provenance for part in parts]}
+        return cls([outcome for _, outcome in numbered], provenance, parts[0].comparison)
 
     @classmethod
     def of(cls, result: Result, machine: str = "") -> "Runs":
@@ -151,18 +213,18 @@ class Runs:
                     raise InputError("an HDF5 file, but not of archsim's results")
                 if stored.attrs["version"] > VERSION:
                     raise InputError(f"version {stored.attrs['version']} needs a newer archsim")
-                runs, provenance = (
-                    json.loads(bytes(stored[n][()])) for n in ("runs", "provenance")
+                runs, provenance, comparison = (
+                    json.loads(bytes(stored[name][()])) for name in ("runs", "provenance", "comparison")
                 )
             outcomes = [
                 Outcome(**run | {"result": run["result"] and Result.from_dict(run["result"])})
                 for run in runs
             ]
+            return cls(outcomes, provenance, Comparison(**comparison))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (OSError, LookupError, ValueError, TypeError) as error:
             raise InputError(f"{path} is truncated or damaged: {error}") from None
-        return cls(outcomes, provenance)
 
 
 def _as_text(cell: Any) -> Any:

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from simulator.machine.settings import Settings, flatten
 from simulator.plugins.policy import Policy
 from simulator.plugins.source import Source
 from simulator.results.result import Result
+from simulator.results.runs import describe
 
 MOST_RUNS = 100_000
 WORKLOAD = "workload."
@@ -37,19 +39,12 @@ class Run:
     machine: Machine
     options: dict[str, Any]
 
-    def __str__(self) -> str:
-        return describe(self.labels)
-
 
 class Case(NamedTuple):
     """One value on an axis, and what it changes."""
 
     label: Any
     changes: dict[str, Any]
-
-
-def describe(labels: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={value}" for key, value in labels.items())
 
 
 def expand(
@@ -61,7 +56,7 @@ def expand(
     function: Function,
 ) -> list[Run]:
     """The runs, in the order of the table's rows. The first that is invalid raises."""
-    axes = {key.strip(): _cases(key.strip(), values) for key, values in vary.items()}
+    axes = {key: _cases(key, values) for key, values in _axes(vary)}
     _check_overlap(axes, fixed)
     seeds = range(seeds) if isinstance(seeds, int) else list(seeds)
     named_sources, named_machines = _name_sources(sources), _name_machines(machines)
@@ -91,6 +86,21 @@ def expand(
     return [run for runs in by_source.values() for run in runs]
 
 
+def _axes(vary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads `l2.size = [...]` as nested tables, which are not named cases."""
+    for name, values in vary.items():
+        key = prefix + name.strip()
+        if isinstance(values, Mapping) and _holds_only_lists(values):
+            yield from _axes(values, f"{key}.")
+        else:
+            yield key, values
+
+
+def _holds_only_lists(table: Mapping[str, Any]) -> bool:
+    leaves = [value for _, value in flatten(table)]
+    return bool(leaves) and all(isinstance(value, list) for value in leaves)
+
+
 def _cases(key: str, values: Any) -> list[Case]:
     if key in OWN_COLUMNS:
         hint = "" if key == "error" else f": give several {key}s instead"
@@ -114,6 +124,8 @@ def _label(value: Any) -> str | int | float:
     """A value as the table shows it."""
     if isinstance(value, (int, float)):
         return value
+    if isinstance(value, str) and re.fullmatch(r"(0|[1-9]\d{0,17})(\.\d+)?", value):
+        return float(value) if "." in value else int(value)
     if isinstance(value, Policy):
         value = {"name": type(value), **value.model_dump(exclude_unset=True)}
     if isinstance(value, Mapping):

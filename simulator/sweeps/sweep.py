@@ -16,7 +16,7 @@ from simulator.files import check_output
 from simulator.machine.settings import flatten
 from simulator.plugins.source import Source
 from simulator.results.result import Result
-from simulator.results.runs import OUTPUTS, Outcome, Runs
+from simulator.results.runs import OUTPUTS, Comparison, Outcome, Runs
 from simulator.simulation import simulate
 from simulator.sweeps import workers
 from simulator.sweeps.grid import Function, Run, expand
@@ -54,6 +54,8 @@ class Sweep:
         set: Mapping[str, Any] | None = None,
         seeds: int | Iterable[int] = 1,
         function: Function = simulate,
+        baseline: Mapping[str, Any] | None = None,
+        statistic: str | None = None,
         **options: Any,
     ) -> None:
         fixed = dict(flatten(set or {})) | options
@@ -67,6 +69,7 @@ class Sweep:
         machines = {key: pin_policies(machine, policies) for key, machine in machines.items()}
         self.runs = [dataclasses.replace(run, machine=machines[id(run.machine)]) for run in runs]
         self.function = function
+        self.comparison = Comparison(baseline or {}, statistic).resolve([r.labels for r in runs])
 
     def run(
         self,
@@ -117,6 +120,7 @@ class Sweep:
             runs = Runs(
                 [_outcome(run, key, ended[key]) for key, run in zip(keys, self.runs, strict=True)],
                 _provenance(self.function, identities),
+                self.comparison,
             )
             if store:
                 with store.sole_writer():
@@ -149,6 +153,7 @@ def sweep(
     seeds: how many, counting from 0, or a list of them.
     function: what to call, as `function(source, machine, **options)`, for a `Result`.
     out: a folder that keeps each run for next time, and gets the table and the report.
+    baseline, statistic: what the report compares with, as `{key: value}`, and ranks by.
     jobs: how many processes; one for each core by default.
     cluster: a dask client or cluster, or the address of a scheduler.
 

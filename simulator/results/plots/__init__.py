@@ -3,6 +3,26 @@
 Each call returns a matplotlib `Figure`, made without pyplot, or draws on the `ax` that it is given.
 """
 
-from simulator.results.plots.sweep import bars, curves, stacks, trade_off
+from simulator.results.plots.run import (
+    cpi_stack,
+    energy,
+    latency_histogram,
+    mesh_links,
+    over_time,
+    row_buffer,
+)
+from simulator.results.plots.sweep import bars, curves, stacks, trade_off, winners
 
-__all__ = ["bars", "curves", "stacks", "trade_off"]
+__all__ = [
+    "bars",
+    "cpi_stack",
+    "curves",
+    "energy",
+    "latency_histogram",
+    "mesh_links",
+    "over_time",
+    "row_buffer",
+    "stacks",
+    "trade_off",
+    "winners",
+]

@@ -1,9 +1,10 @@
 """What all figures share. Nothing here changes matplotlib's global settings."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
@@ -14,7 +15,7 @@ COLOURS += ["#999933", "#aa4499", "#ddcc77", "#117733", "#882255", "#88ccee", "#
 MARKERS = "osD^vP*X"
 INK, GRID = "#333b47", "#e3e7ed"
 SIZE = (6.4, 3.4)  # inches
-LONGEST_LABEL = 48
+MOST_TICKS = 32
 
 
 class Plot(Figure):
@@ -40,6 +41,32 @@ def start(ax: Axes | None, x: str = "", y: str = "", size: tuple[float, float] =
     return ax
 
 
+def start_rows(ax: Axes | None, names: Sequence[Any], x: str, row_height: float = 0.26) -> Axes:
+    """Axes with a named row for each, from the top down."""
+    ax = start(ax, x, size=(SIZE[0], min(max(0.8 + row_height * len(names), 2.2), 7)))
+    ax.grid(axis="y", visible=False)
+    ax.grid(axis="x", color=GRID)
+    ax.xaxis.set_major_formatter(FuncFormatter(number))
+    step = 1 + (len(names) - 1) // MOST_TICKS
+    ax.set_yticks(range(0, len(names), step), list(map(text, names[::step])))
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    return ax
+
+
+def stack(ax: Axes | None, names: Sequence[Any], parts: Mapping[str, Any], unit: str) -> Figure:
+    """A stacked bar for each name. A part keeps its colour whichever others are empty."""
+    ax, legend = start_rows(ax, names, unit), []
+    left = np.zeros(len(names))
+    for index, (part, amounts) in enumerate(parts.items()):
+        if (widths := np.nan_to_num(amounts)).any():
+            height = 0.7 if len(names) > 2 else 0.25 * len(names)
+            marks = ax.barh(range(len(names)), widths, height, left, color=colour(index))
+            legend.append((marks, part))
+            left = left + widths
+    ax.set_xlim(0, 1.02 * left.max() or 1)
+    return finish(ax, legend)
+
+
 def finish(ax: Axes, legend: Sequence[tuple[Any, Any]] = (), title: str = "") -> Figure:
     """Add a legend of marks and their names, if there are several, and give the figure."""
     if len(legend) > 1:
@@ -56,7 +83,7 @@ def finish(ax: Axes, legend: Sequence[tuple[Any, Any]] = (), title: str = "") ->
 
 def name_ticks(ax: Axes, places: Sequence[float], names: Sequence[Any]) -> None:
     """Along the x axis: slanted if they would collide, and thinned if they still would."""
-    step = 1 + (len(names) - 1) // 32
+    step = 1 + (len(names) - 1) // MOST_TICKS
     labels = list(map(text, names[::step]))
     crowded = max(map(len, labels), default=0) * len(labels) > 56
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
@@ -67,11 +94,11 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def text(value: Any) -> str:
+def text(value: Any, longest: int = 44) -> str:
     """Printable, not too long, and not taken for mathematics."""
     plain = "".join(each if each.isprintable() else "?" for each in str(value))
-    if len(plain) > LONGEST_LABEL:
-        plain = f"{plain[: LONGEST_LABEL // 2]}…{plain[1 - LONGEST_LABEL // 2 :]}"
+    if len(plain) > longest:
+        plain = f"{plain[: longest // 2]}…{plain[1 - longest // 2 :]}"
     return plain.replace("$", r"\$")
 
 

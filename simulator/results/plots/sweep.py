@@ -1,15 +1,18 @@
-"""Figures from a sweep's table. Seeds are averaged, and shown as 95% confidence intervals.
+"""Figures from a sweep's table.
 
-Each colour is one combination of the `hue` columns: by default, all other keys that vary.
+Each colour is one combination of the `hue` columns: by default, all other keys that vary. A key
+that is not shown is averaged out, geometrically for ratios. Seeds give 95% confidence intervals.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from simulator.errors import InputError
 from simulator.results import compare
@@ -22,11 +25,24 @@ from simulator.results.plots.style import (
     finish,
     name_ticks,
     number,
+    stack,
     start,
+    start_rows,
+    text,
 )
 
 Baseline = Mapping[str, Any] | None
-MOST_VALUE_LABELS = 12
+MOST_VALUE_LABELS = 16
+TIE = "#c4cad3"
+
+
+class _Drawn(NamedTuple):
+    """What bars and curves both show."""
+
+    places: list[Any]  # the values of x
+    series: dict[str, pd.DataFrame]  # by name: the mean, low and high at each place
+    label: str  # of the y axis
+    hues: str
 
 
 def bars(
@@ -39,32 +55,31 @@ def bars(
 ) -> Figure:
     """A group of bars for each `x`. With a baseline they are ratios, and `y` may be "speedup".
 
-    Ratios for several sources end with their geometric mean.
+    Ratios grow from 1, and those of several sources end with their geometric mean.
     """
-    table, hues, label = _prepare(table, y, x, hue, baseline)
-    places = list(dict.fromkeys(table[x]))
-    with_mean = baseline is not None and x == "source" and len(places) > 1
-    series = list(_series(table, hues))
-    count = len(series) * (len(places) + with_mean)
+    places, series, label, hues = _prepare(table, y, x, hue, baseline)
+    if baseline and x == "source" and len(places) > 1:
+        places = [*places, "geomean"]
+        for figures in series.values():
+            figures.loc[len(figures), "mean"] = np.prod(figures["mean"].to_numpy() ** (1 / len(figures)))
+    count, origin = len(series) * len(places), int(bool(baseline))
     ax = start(ax, "" if x == "source" else x, label, (min(max(SIZE[0], count / 6), 13), SIZE[1]))
     width, legend = 0.8 / len(series), []
-    for index, (name, rows) in enumerate(series):
-        figures = compare.confidence(rows, y, x).reindex(places)
-        heights, errors = list(figures["mean"]), list(figures["high"] - figures["mean"])
-        if with_mean:
-            heights.append(float(np.prod(np.power(heights, 1 / len(heights)))))
-            errors.append(np.nan)
-        lefts = np.arange(len(heights)) + (index + 0.5) * width - 0.4
-        marks = ax.bar(lefts, heights, width * 0.92, color=colour(index))
-        if np.nansum(errors):
-            ax.errorbar(lefts, heights, errors, fmt="none", ecolor=INK, elinewidth=1, capsize=2)
+    for index, (name, figures) in enumerate(series.items()):
+        means, errors = figures["mean"], figures["high"] - figures["mean"]
+        centres = np.arange(len(places)) + (index + 0.5) * width - 0.4
+        marks = ax.bar(centres, means - origin, width * 0.92, origin, color=colour(index))
+        if errors.sum():
+            ax.errorbar(centres, means, errors, fmt="none", ecolor=INK, elinewidth=1, capsize=2)
         elif count <= MOST_VALUE_LABELS:
-            ax.bar_label(marks, fmt=lambda v: number(float(f"{v:.3g}")), size=8, color=INK)
+            labels = [number(float(f"{mean:.3g}")) if mean == mean else "" for mean in means]
+            ax.bar_label(marks, labels, size=8, color=INK, padding=2)
         legend.append((marks, name))
-    name_ticks(ax, range(len(places) + with_mean), [*places, *["geomean"] * with_mean])
-    ax.margins(x=0.04 if len(places) > 1 else 0.15, y=0.08)
+    name_ticks(ax, range(len(places)), places)
+    ax.use_sticky_edges = not baseline
+    ax.margins(x=0.04 if len(places) > 1 else 0.15, y=0.1)
     _mark_baseline(ax, baseline)
-    return finish(ax, legend, ", ".join(hues))
+    return finish(ax, legend, hues)
 
 
 def curves(
@@ -76,27 +91,25 @@ def curves(
     ax: Axes | None = None,
 ) -> Figure:
     """`y` over a varied setting. Numbers stand to scale, and others evenly, in the order given."""
-    table, hues, label = _prepare(table, y, x, hue, baseline)
+    values, series, label, hues = _prepare(table, y, x, hue, baseline)
     ax, legend = start(ax, x, label), []
-    values = list(dict.fromkeys(table[x]))
-    places = np.arange(len(values), dtype=float)
-    if pd.api.types.is_numeric_dtype(table[x]) and table[x].dtype != bool:
-        places = np.array(values := sorted(values), float)
-        gaps = np.diff(places)
-        if len(gaps) > 1 and places[0] > 0 and gaps[-1] >= 4 * gaps[0]:
-            ax.set_xscale("log")
-            ax.minorticks_off()
-    for index, (name, rows) in enumerate(_series(table, hues)):
-        figures = compare.confidence(rows, y, x).reindex(values)
+    numeric = pd.api.types.is_numeric_dtype(table[x]) and table[x].dtype != bool
+    places = np.array(values if numeric else range(len(values)), float)
+    order = np.argsort(places)
+    places, gaps = places[order], np.diff(places[order])
+    if len(gaps) > 1 and places[0] > 0 and gaps[-1] >= 4 * gaps[0]:
+        ax.set_xscale("log")
+        ax.minorticks_off()
+    for index, (name, figures) in enumerate(series.items()):
+        mean, low, high = (figures[key].to_numpy()[order] for key in ("mean", "low", "high"))
         marker = MARKERS[index % len(MARKERS)] if len(values) <= 40 else ""
-        (line,) = ax.plot(places, figures["mean"], color=colour(index), marker=marker, ms=4.5)
-        if (figures["high"] > figures["low"]).any():
-            band = figures["low"], figures["high"]
-            ax.fill_between(places, *band, color=colour(index), alpha=0.15, linewidth=0)
+        (line,) = ax.plot(places, mean, color=colour(index), marker=marker, markersize=4.5)
+        if (high > low).any():
+            ax.fill_between(places, low, high, color=colour(index), alpha=0.15, linewidth=0)
         legend.append((line, name))
-    name_ticks(ax, list(places), values)
+    name_ticks(ax, list(places), [values[index] for index in order])
     _mark_baseline(ax, baseline)
-    return finish(ax, legend, ", ".join(hues))
+    return finish(ax, legend, hues)
 
 
 def stacks(
@@ -106,18 +119,10 @@ def stacks(
     prefix = parts if isinstance(parts, str) else ""
     names = [name for name in table if name.startswith(prefix)] if prefix else list(parts)
     names = compare.columns(table, names or prefix)
-    groups = list(_series(table, compare.columns(table, compare.varied(table) if x is None else x)))
-    ax = start(ax, y=prefix.rstrip("."))
-    legend: list[tuple[Any, str]] = []
-    bottom = np.zeros(len(groups))
-    for name in names:
-        heights = np.nan_to_num([rows[name].mean() for _, rows in groups])
-        if heights.any():
-            marks = ax.bar(range(len(groups)), heights, 0.7, bottom, color=colour(len(legend)))
-            legend.append((marks, name.removeprefix(prefix)))
-            bottom = bottom + heights
-    name_ticks(ax, range(len(groups)), [name for name, _ in groups])
-    return finish(ax, legend[::-1])
+    groups = dict(_series(table, compare.columns(table, compare.varied(table) if x is None else x)))
+    means = pd.DataFrame([rows[names].mean() for rows in groups.values()])
+    amounts = {name.removeprefix(prefix): means[name] for name in names}
+    return stack(ax, list(groups), amounts, prefix.rstrip("."))
 
 
 def trade_off(
@@ -142,35 +147,76 @@ def trade_off(
     return finish(ax, legend, ", ".join(hues))
 
 
-def _prepare(
-    table: pd.DataFrame, y: str, x: str, hue: Names | None, baseline: Baseline
-) -> tuple[pd.DataFrame, list[str], str]:
-    """The table with `y` as it is drawn, the columns that choose the colour, and the y label."""
+def winners(
+    table: pd.DataFrame, statistic: str, among: str, maximise: bool = False, ax: Axes | None = None
+) -> Figure:
+    """A map of which value of `among` is best where, and by how much it beats the next."""
+    best = compare.winners(table, statistic, among, maximise)
+    if best.empty:
+        raise InputError(f"no run has {statistic}")
+    others = [key for key in compare.varied(table) if key != among]
+    across = sorted(others, key=lambda key: (key != "source", table[key].nunique()))[-1:]
+    down = [key for key in others if key not in across]
+    (ys, rows), (xs, columns) = (pd.factorize(_names(best, keys)) for keys in (down, across))
+    contenders = list(dict.fromkeys(table[among]))
+    cells = np.full((len(rows), len(columns)), np.nan)
+    cells[ys, xs] = [contenders.index(b[0]) if len(b) == 1 else len(contenders) for b in best["best"]]
+
+    ax = start_rows(ax, list(rows), ", ".join(across), row_height=0.45)
+    ax.set_ylabel(text(", ".join(down)), color=INK)
+    colours = [*map(colour, range(len(contenders))), TIE]
+    ax.pcolormesh(
+        np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5, cells,
+        cmap=ListedColormap(colours), vmin=-0.5, vmax=len(colours) - 0.5,
+        edgecolors="white", linewidth=min(2, 40 / max(cells.shape)),
+    )  # fmt: skip
+    name_ticks(ax, range(len(columns)), list(columns))
+    ax.set_frame_on(False)
+    ax.grid(visible=False)
+    if len(columns) <= 8 and len(rows) <= 16:
+        for x, y, tied, margin in zip(xs, ys, best["best"], best["margin"], strict=True):
+            words = f"{len(tied)} tie" if len(tied) > 1 else text(tied[0], 50 // len(columns))
+            words += f"\nby {margin:.1%}" if len(tied) == 1 and margin == margin else ""
+            ink = "white" if len(tied) == 1 else INK
+            ax.text(x, y, words, ha="center", va="center", size=8, color=ink, in_layout=False)
+    names = [*contenders, "tie"][: len(contenders) + (len(contenders) in cells)]
+    return finish(ax, [(Patch(color=c), n) for c, n in zip(colours, names, strict=False)], among)
+
+
+def _prepare(table: pd.DataFrame, y: str, x: str, hue: Names | None, baseline: Baseline) -> _Drawn:
     if table.empty:
         raise InputError("the table has no rows to plot")
     others = [key for key in compare.varied(table) if key != x]
-    hues = compare.columns(table, others if hue is None else hue)
-    compare.columns(table, x)
-    if baseline is None:
+    hues = [key for key in compare.columns(table, others if hue is None else hue) if key != x]
+    shown = compare.columns(table, [*hues, x, *["seed"] * ("seed" in table and x != "seed")])
+    label, against = y, ", ".join(map(str, (baseline or {}).values()))
+    if not baseline:
         if y == "speedup" and y not in table:
             raise InputError("a speedup needs a baseline, such as {'l2.replacement': 'lru'}")
-        return table, hues, y
-    against = ", ".join(map(str, baseline.values()))
-    if y == "speedup":
-        return (
-            table.assign(speedup=compare.speedup(table, baseline)),
-            hues,
-            f"speedup over {against}",
-        )
-    ratios = compare.relative(table, y, baseline)
-    return table.assign(**{y: ratios}), hues, f"{y} relative to {against}"
+        figures = table[compare.columns(table, y)[0]]
+    elif y == "speedup":
+        figures, label = compare.speedup(table, baseline), f"speedup over {against}"
+    else:
+        figures, label = compare.relative(table, y, baseline), f"{y} relative to {against}"
+    shown = list(dict.fromkeys(shown))
+    average = compare.geomean if baseline else compare.mean
+    averaged = average(table[shown].assign(_y=figures), "_y", shown).reset_index()
+    places = list(dict.fromkeys(table[x]))
+    series = {
+        name: compare.confidence(rows, "_y", x).reindex(places).reset_index(drop=True)
+        for name, rows in _series(averaged, hues)
+    }
+    return _Drawn(places, series, label, ", ".join(hues))
 
 
-def _series(table: pd.DataFrame, hues: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
-    for values, rows in table.groupby(hues, sort=False, dropna=False) if hues else [((), table)]:
-        yield ", ".join(map(str, values)), rows
+def _names(table: pd.DataFrame, keys: list[str]) -> pd.Series:
+    return pd.Series([", ".join(map(str, row)) for row in table[keys].to_numpy(object)], table.index)
+
+
+def _series(table: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+    return iter(table.groupby(_names(table, keys), sort=False))
 
 
 def _mark_baseline(ax: Axes, baseline: Baseline) -> None:
-    if baseline is not None:
-        ax.axhline(1, color=INK, linewidth=0.8, linestyle="--", zorder=0.8)
+    if baseline:
+        ax.axhline(1, color=INK, linewidth=0.8, zorder=0.8)

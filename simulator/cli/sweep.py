@@ -1,0 +1,171 @@
+"""`archsim sweep`."""
+
+import contextlib
+import datetime
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from simulator.cli import options
+from simulator.cli.experiment import Experiment
+from simulator.cli.output import print_json, print_table
+from simulator.cli.report import Baseline, Statistic
+from simulator.errors import InputError
+from simulator.results.runs import CSV, HDF5, REPORT, Runs
+from simulator.sweeps.sweep import Progress
+
+MOST_ROWS_PRINTED = 64
+SOME_FAILED = 1  # the exit status
+
+
+def command(
+    sources: Annotated[
+        list[str],
+        Argument(
+            metavar="SOURCE... | EXPERIMENT.toml",
+            help="Workloads and traces, each on its own; a+b is one mix.",
+        ),
+    ],
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B", help="A setting, workload parameter or option; repeatable."),
+    ] = None,
+    machines: Annotated[
+        list[str] | None,
+        Option("--machine", metavar="PRESET|FILE.toml", help="Repeatable. [default: flat4]"),
+    ] = None,
+    changes: options.Changes = None,
+    seeds: Annotated[int | None, Option(metavar="N", min=1, help="Use seeds 0 to N-1.")] = None,
+    seed: options.Seed = 0,
+    functional: options.Functional = False,
+    fast_forward: options.FastForward = 0,
+    warmup: options.Warmup = 0,
+    limit: options.Limit = None,
+    ignore_sizes: options.IgnoreSizes = False,
+    format: options.Format = None,
+    interval: Annotated[
+        str | None, Option(metavar="N", help="Also keep statistics every N instructions.")
+    ] = None,
+    weighted_speedup: Annotated[
+        bool, Option("--weighted-speedup", help="Also run each program of a mix alone.")
+    ] = False,
+    sample: Annotated[
+        bool, Option("--sample", help="Estimate each run from representative slices.")
+    ] = False,
+    baseline: Baseline = None,
+    statistic: Statistic = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the runs, table and report here, and resume.")
+    ] = None,
+    no_report: Annotated[bool, Option("--no-report", help="Write no report.html.")] = False,
+    jobs: Annotated[
+        int | None, Option(metavar="N", min=1, help="Processes. [default: one for each core]")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on the dask cluster at this address.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only validate and list the runs.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Run every combination of sources, machines, settings and seeds."""
+    flags = {
+        "machines": [name for given in machines or [] for name in _values("--machine", given)],
+        "vary": _parse_vary(vary or []),
+        "set": options.parse_changes(changes),
+        "baseline": options.parse_changes(baseline),
+        "statistic": statistic,
+        "seeds": seeds,
+        "seed": seed,
+        "functional": functional,
+        "fast_forward": fast_forward,
+        "warmup": warmup,
+        "ignore_sizes": ignore_sizes,
+        "format": format,
+        "interval": interval,
+        "weighted_speedup": weighted_speedup,
+        "sample": sample,
+        "out": out,
+    }
+    given = {key: value for key, value in flags.items() if value}
+    experiment = _experiment(sources, given | ({} if limit is None else {"limit": limit}))
+    sweep = experiment.sweep()
+    if dry_run:
+        labels = [run.labels for run in sweep.runs]
+        if json:
+            return print_json({"runs": labels})
+        return print_table(list(labels[0]), (list(each.values()) for each in labels))
+
+    progress = _ProgressLine()
+    runs = sweep.run(
+        experiment.out, jobs=jobs, cluster=scheduler, report=not no_report, progress=progress
+    )
+    names = [CSV, HDF5, *[REPORT] * (not no_report)]
+    files = [str(experiment.out / name) for name in names] if experiment.out else []
+    if json:
+        rows = [o.labels | ({"error": o.error} if o.error else o.figures()) for o in runs.outcomes]
+        print_json({**progress.state._asdict(), "files": files, "runs": rows})
+    else:
+        _print(runs, progress.state, files)
+    if runs.failures:
+        raise typer.Exit(SOME_FAILED)
+
+
+def _values(key: str, text: str) -> list[str]:
+    values = [value.strip() for value in text.split(",")]
+    if not all(values):
+        raise InputError(f"{key} has an empty value in {text!r}")
+    return values
+
+
+def _parse_vary(pairs: list[str]) -> dict[str, list[str]]:
+    """A key that is given again gets more values."""
+    vary: dict[str, list[str]] = {}
+    for pair in pairs:
+        ((key, text),) = options.parse_changes([pair]).items()
+        vary.setdefault(key, []).extend(_values(key, text))
+    return vary
+
+
+def _experiment(words: list[str], flags: dict[str, Any]) -> Experiment:
+    if not any(word.lower().endswith(".toml") for word in words):
+        return Experiment(sources=words, **flags)
+    if len(words) > 1:
+        raise InputError("an experiment file comes alone; a machine file follows --machine")
+    return Experiment.load(words[0], **flags)
+
+
+class _ProgressLine:
+    """On a terminal. It keeps the latest state."""
+
+    def __init__(self) -> None:
+        self.started, self.state = time.monotonic(), Progress(0, 0, 0, 0)
+
+    def __call__(self, state: Progress) -> None:
+        self.state = state
+        left = state.total - state.reused - state.done
+        line = f"{state.total - left:,} of {state.total:,} runs"
+        line += f", {state.failed:,} failed" * bool(state.failed)
+        if state.done:
+            seconds = round((time.monotonic() - self.started) * left / state.done)
+            line += f", {datetime.timedelta(seconds=seconds)} left"
+        if sys.stderr.isatty():
+            print(f"\r{line if left else ''}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _print(runs: Runs, state: Progress, files: list[str]) -> None:
+    shown = runs.outcomes[:MOST_ROWS_PRINTED] if files else runs.outcomes
+    names = [*(runs.distinguishing() or ["source"]), *runs.headline()]
+    cells = [outcome.labels | outcome.figures() for outcome in shown]
+    print_table(names, ([row.get(name) for name in names] for row in cells))
+    if len(shown) < len(runs.outcomes):
+        print(f"... and {len(runs.outcomes) - len(shown):,} more rows")
+    print(f"\n{state.done - state.failed:,} run, {state.reused:,} reused, {state.failed:,} failed")
+    for failure in runs.failures[:MOST_ROWS_PRINTED]:
+        print(f"failed: {failure}: {failure.error}")
+    if files:
+        print("wrote", ", ".join(files))

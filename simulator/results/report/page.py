@@ -1,0 +1,90 @@
+"""Putting the page together."""
+
+import base64
+import functools
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from simulator.errors import InputError
+from simulator.files import check_output
+from simulator.results.report.run import describe_run
+from simulator.results.report.sweep import describe_sweep
+from simulator.results.result import Result
+from simulator.results.runs import HDF5, Comparison, Runs
+from simulator.results.text import format_value
+from simulator.sweeps.store import writing
+
+TEMPLATES = Path(__file__).with_name("templates")
+MOST_RUNS_IN_DETAIL = 8
+
+Part = Result | Runs | str | os.PathLike[str]
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["value"] = format_value
+    return environment
+
+
+def write_report(
+    results: Part | Iterable[Part],
+    path: str | os.PathLike[str],
+    baseline: Mapping[str, Any] | None = None,
+    statistic: str | None = None,
+) -> None:
+    """A page for results, sweeps, or the files of either.
+
+    Sweeps with the same keys are compared as one, and so are single runs, of which the first few
+    are also shown in detail. `baseline` gives the value of a key that the others are set against.
+    """
+    given = [results] if isinstance(results, (Result, Runs, str, os.PathLike)) else list(results)
+    files = [Path(each) for each in given if not isinstance(each, (Result, Runs))]
+    check_output(path, [*files, *(folder / HDF5 for folder in files)])
+    parts = [_as_runs(each, number) for number, each in enumerate(given, 1)]
+    singles = [p for p in parts if len(p.outcomes) == 1 and p.outcomes[0].result]
+    by_keys: dict[Any, list[Runs]] = {}
+    for part in parts:
+        by_keys.setdefault((*part.outcomes[0].labels, part in singles), []).append(part)
+    sweeps = [Runs.join(group) for group in by_keys.values()]
+    sweeps = [runs for runs in sweeps if len(runs.outcomes) > 1 or runs.failures]
+    if (baseline or statistic) and not sweeps:
+        raise InputError("a baseline or statistic would have no effect on a single run")
+
+    def chosen(runs: Runs) -> Runs:
+        own = runs.comparison
+        comparison = Comparison(dict(baseline or own.baseline), statistic or own.statistic)
+        return Runs(runs.outcomes, runs.provenance, comparison)
+
+    script = (TEMPLATES / "table.js").read_text(encoding="utf-8")
+    detailed = [part.outcomes[0].result for part in singles[:MOST_RUNS_IN_DETAIL]]
+    page = _templates().get_template("page.html").render(
+        sweeps=[describe_sweep(chosen(runs)) for runs in sweeps],
+        runs=[describe_run(result) for result in detailed if result],
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with writing(Path(path)) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render_fragment(result: Result) -> str:
+    """One run, for a notebook's cell."""
+    return _templates().get_template("fragment.html").render(run=describe_run(result))
+
+
+def _as_runs(part: Part, number: int) -> Runs:
+    if isinstance(part, Result):
+        return Runs.of(part, f"run {number}")
+    return part if isinstance(part, Runs) else Runs.load(part)

@@ -1,0 +1,155 @@
+"""The part of a report that compares many runs: what to compare, and which figures show it."""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from simulator.machine.settings import flatten
+from simulator.results import compare, plots
+from simulator.results.plots.style import COLOURS, colour
+from simulator.results.report.panels import Panel, panel
+from simulator.results.runs import Runs
+
+POLICY_KEYS = ("policy", "replacement", "prefetcher")
+MORE_IS_BETTER = ("ipc", "speedup", "hits", "hit_rate", "accuracy", "per_second", "useful")
+MOST_CURVED_KEYS = 3
+MOST_GROUPS = 40  # of bars in one figure
+MOST_STACKS = 24
+
+
+@dataclasses.dataclass
+class _Contest:
+    """The values of one key, set against each other."""
+
+    table: pd.DataFrame
+    among: str
+    baseline: dict[str, Any]
+    statistic: str  # decides the winner
+    extras: list[str]  # further figures worth a picture
+
+    @property
+    def maximise(self) -> bool:
+        return self.statistic.endswith(MORE_IS_BETTER)
+
+    @property
+    def ratio(self) -> str:
+        return "speedup" if self.statistic == "seconds" else self.statistic
+
+    @property
+    def others(self) -> list[str]:
+        return [key for key in compare.varied(self.table) if key != self.among]
+
+
+def describe_sweep(runs: Runs) -> dict[str, Any]:
+    """What templates/sweep.html shows."""
+    table = runs.table()
+    keys, headline = compare.keys(table), runs.headline()
+    results = [outcome.result for outcome in runs.outcomes if outcome.result]
+    contest = _choose_contest(table, runs)
+    shown = [*(runs.distinguishing() or ["source"]), *headline, *["error"] * bool(runs.failures)]
+    cells = table.astype(object).where(table.notna(), None)
+    more = [name for name in table.select_dtypes("number") if name not in shown]
+    sources = list(dict.fromkeys(table["source"]))
+    return {
+        "title": ", ".join(sources) if len(sources) <= 2 else f"{len(sources)} sources",
+        "count": len(table),
+        "axes": {key: list(dict.fromkeys(table[key])) for key in keys},
+        "failures": runs.failures,
+        "notes": list(dict.fromkeys(note for result in results for note in result.notes)),
+        "contest": contest,
+        "standings": list(_standings(contest)) if contest else [],
+        "panels": list(_panels(contest)) if contest else [],
+        "header": shown,
+        "rows": cells[shown].to_numpy().tolist(),
+        "more": json.loads(table[more].to_json(orient="split", double_precision=15, index=False)),
+        "settings": list(flatten(results[0].machine)) if results else [],
+        "version": runs.provenance.get("archsim"),
+    }
+
+
+def _is_quantity(column: pd.Series) -> bool:
+    """Numbers, with or without units, of which one may be a word such as "full"."""
+    return sum(str(value)[:1].isdigit() for value in column.unique()) > 1
+
+
+def _choose_contest(table: pd.DataFrame, runs: Runs) -> _Contest | None:
+    baseline, statistic = runs.comparison.resolve([outcome.labels for outcome in runs.outcomes])
+    varied, headline = compare.varied(table), runs.headline()
+    misses = [name for name in headline if name.endswith((".mpki", ".misses"))]
+    statistic = statistic or next(iter(["seconds"] if "seconds" in table else misses), None)
+    if not varied or not statistic or len(runs.failures) == len(table):
+        return None
+    compare.columns(table, statistic)
+
+    def preference(key: str) -> tuple[bool, ...]:
+        of_work = key == "source" or key.startswith("workload.")
+        return not of_work, key.endswith(POLICY_KEYS), not _is_quantity(table[key])
+
+    among = next(iter(baseline), max(reversed(varied), key=preference))
+    numbers = [name for name in headline if pd.api.types.is_numeric_dtype(table[name])]
+    outcomes = [name for name in numbers if name.startswith("workload.")]
+    extras = [*misses[:1], *({"weighted_speedup"} & {*numbers}), *outcomes[:1]]
+    extras = [name for name in extras if name != statistic]
+    return _Contest(table, among, baseline or {among: table[among].iloc[0]}, statistic, extras)
+
+
+def _standings(contest: _Contest) -> Iterator[dict[str, Any]]:
+    table, among = contest.table, contest.among
+    best = compare.winners(table, contest.statistic, among, contest.maximise)["best"]
+    ratios = compare.relative(table, contest.statistic, contest.baseline)
+    ratios = 1 / ratios if contest.ratio == "speedup" else ratios
+    means = compare.geomean(table[[among]].assign(_ratio=ratios), "_ratio", among)
+    for index, (name, mean) in enumerate(means.items() if len(means) <= len(COLOURS) else ()):
+        yield {
+            "name": name,
+            "colour": colour(index),
+            "mean": mean if math.isfinite(mean) else None,
+            "wins": sum(tied == [name] for tied in best),
+            "ties": sum(name in tied and len(tied) > 1 for tied in best),
+            "cases": len(best),
+        }
+
+
+def _panels(contest: _Contest) -> Iterator[Panel]:
+    table, among, others = contest.table, contest.among, contest.others
+    few = {key: table[key].nunique() <= len(COLOURS) for key in compare.varied(table)}
+    curved = [key for key in [*others, among] if key != "source" and _is_quantity(table[key])]
+
+    if others:
+        yield panel(
+            f"Which {among} wins where",
+            f"By the {'highest' if contest.maximise else 'lowest'} {contest.statistic}, "
+            "and the margin over the next best.",
+            lambda: plots.winners(table, contest.statistic, among, contest.maximise),
+        )
+    x = next((key for key in others if table[key].nunique() <= MOST_GROUPS), "source")
+    if few.get(among) and table[x].nunique() <= MOST_GROUPS and (x in others or not curved):
+        yield from _measures(contest, plots.bars, x, among, contest.baseline)
+    for key in curved[:MOST_CURVED_KEYS]:
+        hue = next((other for other in [among, *others] if other != key and few.get(other)), None)
+        # Against one fixed point, so that the curves also show what the setting itself does.
+        yield from _measures(contest, plots.curves, key, hue, {key: table[key].iloc[0]} | contest.baseline)
+    if "cycles.base" in table and len(table.drop_duplicates([among, *others])) <= MOST_STACKS:
+        yield panel(
+            "Where the cycles go", "Summed over cores.", lambda: plots.stacks(table, "cycles.")
+        )
+
+
+def _measures(
+    contest: _Contest, plot: Callable[..., Figure], x: str, hue: str | None, baseline: Any
+) -> Iterator[Panel]:
+    """The ratio to the baseline, and then each further figure as it is."""
+    hidden = [key for key in compare.varied(contest.table) if key not in (x, hue)]
+    seeds = contest.table["seed"].nunique()
+    for y, base in [(contest.ratio, baseline), *((extra, None) for extra in contest.extras)]:
+        caption = f"{'Geometric mean' if base else 'Mean'} over {', '.join(hidden)}. " * bool(hidden)
+        caption += f"95% confidence intervals over {seeds} seeds." * (seeds > 1)
+        name = "Speedup" if y == "speedup" else f"Relative {y}" if base else y
+        draw = functools.partial(plot, contest.table, y, x, [hue] if hue else [], base)
+        yield panel(f"{name} {'over' if plot is plots.curves else 'by'} {x}", caption, draw)
