@@ -1,10 +1,8 @@
 """`archsim sweep`."""
 
-import contextlib
 import datetime
 import sys
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -107,7 +107,9 @@ class Runs:
             if name.startswith("workload.") and len({each.get(name) for each in figures}) > 1
         ]
         names = ["cycles", "seconds", "ipc", "weighted_speedup", *misses, "joules", *outcomes[:2]]
-        return [name for name in dict.fromkeys([*names, self.comparison.statistic]) if name in known]
+        return [
+            name for name in dict.fromkeys([*names, self.comparison.statistic]) if name in known
+        ]
 
     def table(self) -> "pd.DataFrame":
         """A row for each run. The columns up to `seed` say what was run, and the rest are figures.
@@ -129,14 +131,13 @@ class Runs:
         """Write the table, the archive and the report."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / REPORT).unlink(missing_ok=True)  # it would show other runs
         self.to_csv(folder / CSV)
         self.to_hdf5(folder / HDF5)
         if report:
             from simulator.results.report import write_report
 
             write_report(self, folder / REPORT)
-        else:
-            (folder / REPORT).unlink(missing_ok=True)  # it would show other runs
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
@@ -214,7 +215,8 @@ class Runs:
                 if stored.attrs["version"] > VERSION:
                     raise InputError(f"version {stored.attrs['version']} needs a newer archsim")
                 runs, provenance, comparison = (
-                    json.loads(bytes(stored[name][()])) for name in ("runs", "provenance", "comparison")
+                    json.loads(bytes(stored[name][()]))
+                    for name in ("runs", "provenance", "comparison")
                 )
             outcomes = [
                 Outcome(**run | {"result": run["result"] and Result.from_dict(run["result"])})

@@ -80,7 +80,7 @@ def _write(file: BinaryIO, columns: Mapping[str, NDArray[Any]]) -> _Frame:
     return _Frame(offset, file.tell() - offset, rows, {n: c.dtype.str for n, c in columns.items()})
 
 
-def decode(source: Source, steps: int | None, path: Path) -> Decoded:
+def decode(source: Source, steps: float, path: Path) -> Decoded:
     """All of a source, or a little more than `steps` of a single thread."""
     frames: list[list[_Frame]] = [[] for _ in range(source.threads)]
     starts = [[0] for _ in frames]
@@ -89,7 +89,7 @@ def decode(source: Source, steps: int | None, path: Path) -> Decoded:
             for block in source.blocks(thread):
                 frames[thread].append(_write(file, block.columns()))
                 before.append(before[-1] + int(block.steps(source.traits).sum()))
-                if steps is not None and source.threads == 1 and before[-1] > steps:
+                if source.threads == 1 and before[-1] > steps:
                     break
         order = source.order()
         turns = None if order is None else [_write(file, vars(each)) for each in order]

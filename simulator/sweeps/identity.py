@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[2]
 PACKAGES = ("simulator", "traces", "policies", "workloads")
 # These only present results, so a change to them repeats no run.
 PRESENTATION = ("simulator/cli/", "simulator/results/plots/", "simulator/results/report/")
+_DATA = (int, float, str, tuple, list, dict, set, Path, np.ndarray, State, Settings, Source)
 
 
 @functools.cache
@@ -39,6 +40,7 @@ class Identities:
     """Digests of values by their content. Each file is read once, and each object visited once."""
 
     files: dict[Path, str] = dataclasses.field(default_factory=dict)  # SHA-256 of each one met
+    stamps: dict[Path, tuple[int, int]] = dataclasses.field(default_factory=dict)
     code_files: set[Path] = dataclasses.field(default_factory=set)  # those that hold a plug-in
     _known: dict[int, tuple[Any, str]] = dataclasses.field(default_factory=dict)
 
@@ -54,8 +56,6 @@ class Identities:
         return self._known[id(value)][1]
 
     def _parts(self, value: Any) -> Iterator[str | memoryview]:
-        if isinstance(value, Source):
-            yield from map(self._file, value.files())
         if isinstance(value, Choice):
             yield self.of(value.policy)
             self._named_file(value)
@@ -79,9 +79,10 @@ class Identities:
             yield from (self.of(type(value)), self.of(dict(value)))
         elif isinstance(value, (type, FunctionType)) or hasattr(value, "__wrapped__"):
             yield from self._code(value)
-        else:  # as it would be pickled: a trace is its file and its format
-            reduced = value.__reduce_ex__(4)
-            yield self.of([list(p) if isinstance(p, Iterator) else p for p in reduced])
+        else:
+            yield self.of(_pickled_state(value))
+        if isinstance(value, Source):
+            yield from map(self._file, value.files())
 
     def _code(self, code: Any) -> Iterator[str]:
         if code.__module__.partition(".")[0] in PACKAGES and "<locals>" not in code.__qualname__:
@@ -111,9 +112,21 @@ class Identities:
 
     def _file(self, path: Path) -> str:
         if path not in self.files:
+            self.stamps[path] = stamp(path)
             with path.open("rb") as file:
                 self.files[path] = hashlib.file_digest(file, "sha256").hexdigest()
         return self.files[path]
 
 
-_DATA = (int, float, str, tuple, list, dict, set, Path, State, Settings, Source)
+def _pickled_state(value: Any) -> Any:
+    """What would make the value again. For a trace, that is its file and its format."""
+    try:
+        return [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+    except TypeError:  # a lock, an open file or a module, which a function may refer to
+        return getattr(value, "__name__", None)
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """A cheap sign of whether a file has changed since it was hashed."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

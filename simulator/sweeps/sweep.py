@@ -23,12 +23,11 @@ from simulator.sweeps.grid import Function, Run, expand
 from simulator.sweeps.identity import Identities, simulator_version
 from simulator.sweeps.shipping import pin_policies
 from simulator.sweeps.store import Store
-from simulator.sweeps.workers import Failure, Finished, Task
+from simulator.sweeps.workers import Backend, Failure
+from simulator.sweeps.jobs import Job, decode_once
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Backend = Callable[[Mapping[str, Task]], Finished]
 
 log = logging.getLogger("archsim.sweeps")
 
@@ -106,12 +105,9 @@ class Sweep:
             state = Progress(len(distinct), len(ended), 0, 0)
             progress(state)
             backend = stack.enter_context(_backend(jobs, cluster, len(pending)))
+            tasks = {key: Job.of(key, run, self.function, store, identities) for key, run in pending.items()}
             if scratch:
-                pending = _decode_once(pending, identities, scratch, backend)
-            tasks = {
-                key: functools.partial(_simulate, self.function, run, key, store)
-                for key, run in pending.items()
-            }
+                tasks = decode_once(tasks, identities, scratch, backend)
             for key, ended[key] in backend(tasks):
                 failed = isinstance(ended[key], Failure)
                 state = state._replace(done=state.done + 1, failed=state.failed + failed)
@@ -178,68 +174,6 @@ def _backend(jobs: int | None, cluster: Any, runs: int) -> Iterator[Backend]:
         jobs = jobs or cpu_count()
         local = functools.partial(workers.run_locally, min(jobs, max(runs, 2)))
         yield local if jobs > 1 else workers.run_serially
-
-
-def _explain(error: Exception) -> Failure:
-    plain = isinstance(error, InputError)
-    return Failure(str(error) if plain else f"{type(error).__name__}: {error}")
-
-
-def _simulate(function: Function, run: Run, key: str, store: Store | None) -> Result | Failure:
-    """A failure to store is not the run's own: it is raised, and stops the sweep."""
-    if store and (stored := store.load(key)):
-        return stored  # by another sweep, or just before a worker died
-    try:
-        source = run.programs[0] if len(run.programs) == 1 else list(run.programs)
-        returned = function(source, run.machine, **run.options)
-        if not isinstance(returned, Result):
-            raise InputError(f"the function gave {type(returned).__name__}, not a Result")
-        result = returned.as_stored()
-    except Exception as error:
-        return _explain(error)
-    if store:
-        store.save(key, result)
-    return result
-
-
-def _decode(source: Source, steps: int | None, path: Path) -> Source | Failure:
-    from simulator.sweeps.decoded import decode
-
-    try:
-        return decode(source, steps, path)
-    except InputError as error:
-        return _explain(error)
-
-
-def _decode_once(
-    runs: dict[str, Run], identities: Identities, folder: Path, backend: Backend
-) -> dict[str, Run]:
-    """The same runs, with each slow trace that several of them read replaced by a quick copy.
-
-    A damaged trace stays as it is, since some runs may end before the damage.
-    """
-    from simulator.sweeps.decoded import is_slow
-
-    sources: dict[str, Source] = {}
-    ends = collections.defaultdict(list)
-    for run in runs.values():
-        lengths = [run.options.get(name, 0) for name in ("fast_forward", "warmup", "limit")]
-        for source in filter(is_slow, run.programs):
-            sources[identities.of(source)] = source
-            ends[identities.of(source)].append(sum(lengths) if "limit" in run.options else None)
-    tasks = {}
-    for key, source in sources.items():
-        steps = None if None in ends[key] else max(filter(None, ends[key]), default=0)
-        if len(ends[key]) > 1:
-            path = folder / f"{key[:16]}.{os.urandom(4).hex()}"
-            tasks[key] = functools.partial(_decode, source, steps, path)
-    copies = {key: copy for key, copy in backend(tasks) if isinstance(copy, Source)}
-    return {
-        key: dataclasses.replace(
-            run, programs=tuple(copies.get(identities.of(p), p) for p in run.programs)
-        )
-        for key, run in runs.items()
-    }
 
 
 def _outcome(run: Run, key: str, ending: Result | Failure) -> Outcome:

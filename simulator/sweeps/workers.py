@@ -15,6 +15,9 @@ from simulator.sweeps.shipping import pack, unpack
 
 Task = Callable[[], Any]
 Finished = Iterator[tuple[str, Any]]  # each task's key and value, as it ends
+Backend = Callable[[Mapping[str, Task]], Finished]
+
+MOST_QUEUED_BYTES = 2**28  # a source made of arrays travels whole with each of its runs
 
 log = logging.getLogger("archsim.sweeps")
 
@@ -107,16 +110,24 @@ def run_on_cluster(client: Any, tasks: Mapping[str, Task]) -> Finished:
     """dask itself moves a dead worker's tasks, and gives up on one that kills several."""
     from distributed import KilledWorker, as_completed
 
-    parcels = [Parcel.of(key, task) for key, task in tasks.items()]
-    futures = dict(zip(client.map(_open_and_run, parcels, pure=False), tasks, strict=True))
+    parcels = (Parcel.of(key, task) for key, task in tasks.items())
+    sent: dict[Any, Parcel] = {}
+    ending, queued_bytes = as_completed(loop=client.loop), 0
     try:
-        for future in as_completed(futures):
+        while True:
+            while queued_bytes < MOST_QUEUED_BYTES and (parcel := next(parcels, None)):
+                ending.add(future := client.submit(_open_and_run, parcel, pure=False))
+                sent[future], queued_bytes = parcel, queued_bytes + len(parcel.packed)
+            if not sent:
+                return
+            parcel = sent.pop(future := next(ending))
+            queued_bytes -= len(parcel.packed)
             try:
                 yield future.result()
             except KilledWorker:
-                yield futures[future], DIED
+                yield parcel.key, DIED
     finally:
-        client.cancel(list(futures))
+        client.cancel(list(sent))
 
 
 @contextlib.contextmanager

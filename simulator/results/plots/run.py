@@ -71,13 +71,14 @@ def mesh_links(result: Result, ax: Axes | None = None) -> Figure:
         if 0 <= column + across < columns and 0 <= row + down < rows:
             x, y = column - 0.09 * down, row + 0.09 * across
             links.append([(x + across * part, y + down * part) for part in (0.2, 0.8)])
-            loads.append(flits[row, column, port])
+            loads.append(int(flits[row, column, port]))
     ax = start(ax, "column", "row")
     pitch = min(320 / columns, 190 / rows, 60)  # points between routers, roughly
     lines = LineCollection(links, array=loads, cmap="YlOrRd", linewidths=pitch / 8)
     lines.set_clim(0, max([*loads, 1]))
     ax.add_collection(lines)
-    ax.scatter(*np.indices((columns, rows)), (pitch / 3.4) ** 2, INK, marker="s", linewidths=0)
+    xs, ys = np.indices((columns, rows))
+    ax.scatter(xs, ys, (pitch / 3.4) ** 2, INK, marker="s", linewidths=0)
     ax.set(xlim=(-0.5, columns - 0.5), ylim=(rows - 0.5, -0.5), aspect="equal")
     ax.set(xticks=range(columns), yticks=range(rows), frame_on=False)
     ax.grid(visible=False)
@@ -126,7 +127,9 @@ def over_time(result: Result, statistics: Sequence[str] = (), ax: Axes | None = 
     for index, (name, given) in enumerate(zip(statistics, axes, strict=True)):
         panel = start(given, unit if index == len(statistics) - 1 else "")
         values = np.array(intervals[name], float)
-        legend.append((panel.stairs(values, edges, baseline=None, color=colour(index), lw=1.5), name))
+        legend.append(
+            (panel.stairs(values, edges, baseline=None, color=colour(index), lw=1.5), name)
+        )
         panel.xaxis.set_major_formatter(number)
         if ax is None:
             panel.set_title(name, loc="left", size=9, color=INK, pad=3)

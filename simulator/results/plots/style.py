@@ -85,7 +85,7 @@ def name_ticks(ax: Axes, places: Sequence[float], names: Sequence[Any]) -> None:
     """Along the x axis: slanted if they would collide, and thinned if they still would."""
     step = 1 + (len(names) - 1) // MOST_TICKS
     labels = list(map(text, names[::step]))
-    crowded = max(map(len, labels), default=0) * len(labels) > 56
+    crowded = max(map(len, labels), default=0) * len(labels) > 64
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(places[::step], labels, **(slant if crowded else {}))
 
@@ -103,9 +103,9 @@ def text(value: Any, longest: int = 44) -> str:
 
 
 def number(value: float, _position: float = 0) -> str:
-    """With an SI prefix where plain digits would be long: 0.25, 1500, 20k, 1.5µ."""
+    """With an SI prefix where plain digits would be long: 0.25, 150, 20k, 1.5µ."""
     prefixes = {1e12: "T", 1e9: "G", 1e6: "M", 1e3: "k", 1e-6: "µ", 1e-9: "n", 1e-12: "p"}
-    if 1e-3 <= abs(value) < 1e4 or not 1e-12 <= abs(value) < 1e15:
+    if 1e-3 <= abs(value) < 1e3 or not 1e-12 <= abs(value) < 1e15:
         return f"{value:.6g}"
     unit = next(unit for unit in prefixes if abs(value) >= unit * (1 - 1e-9))
     return f"{value / unit:.6g}{prefixes[unit]}"

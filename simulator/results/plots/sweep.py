@@ -32,7 +32,7 @@ from simulator.results.plots.style import (
 )
 
 Baseline = Mapping[str, Any] | None
-MOST_VALUE_LABELS = 16
+MOST_VALUE_LABELS = 10
 TIE = "#c4cad3"
 
 
@@ -61,7 +61,9 @@ def bars(
     if baseline and x == "source" and len(places) > 1:
         places = [*places, "geomean"]
         for figures in series.values():
-            figures.loc[len(figures), "mean"] = np.prod(figures["mean"].to_numpy() ** (1 / len(figures)))
+            figures.loc[len(figures), "mean"] = np.prod(
+                figures["mean"].to_numpy() ** (1 / len(figures))
+            )
     count, origin = len(series) * len(places), int(bool(baseline))
     ax = start(ax, "" if x == "source" else x, label, (min(max(SIZE[0], count / 6), 13), SIZE[1]))
     width, legend = 0.8 / len(series), []
@@ -160,9 +162,11 @@ def winners(
     (ys, rows), (xs, columns) = (pd.factorize(_names(best, keys)) for keys in (down, across))
     contenders = list(dict.fromkeys(table[among]))
     cells = np.full((len(rows), len(columns)), np.nan)
-    cells[ys, xs] = [contenders.index(b[0]) if len(b) == 1 else len(contenders) for b in best["best"]]
+    cells[ys, xs] = [
+        contenders.index(b[0]) if len(b) == 1 else len(contenders) for b in best["best"]
+    ]
 
-    ax = start_rows(ax, list(rows), ", ".join(across), row_height=0.45)
+    ax = start_rows(ax, list(rows), ", ".join(across), row_height=0.7 if len(rows) <= 4 else 0.4)
     ax.set_ylabel(text(", ".join(down)), color=INK)
     colours = [*map(colour, range(len(contenders))), TIE]
     ax.pcolormesh(
@@ -210,7 +214,9 @@ def _prepare(table: pd.DataFrame, y: str, x: str, hue: Names | None, baseline: B
 
 
 def _names(table: pd.DataFrame, keys: list[str]) -> pd.Series:
-    return pd.Series([", ".join(map(str, row)) for row in table[keys].to_numpy(object)], table.index)
+    return pd.Series(
+        [", ".join(map(str, row)) for row in table[keys].to_numpy(object)], table.index
+    )
 
 
 def _series(table: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:

@@ -69,11 +69,15 @@ def write_report(
 
     script = (TEMPLATES / "table.js").read_text(encoding="utf-8")
     detailed = [part.outcomes[0].result for part in singles[:MOST_RUNS_IN_DETAIL]]
-    page = _templates().get_template("page.html").render(
-        sweeps=[describe_sweep(chosen(runs)) for runs in sweeps],
-        runs=[describe_run(result) for result in detailed if result],
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    page = (
+        _templates()
+        .get_template("page.html")
+        .render(
+            sweeps=[describe_sweep(chosen(runs)) for runs in sweeps],
+            runs=[describe_run(result) for result in detailed if result],
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
     with writing(Path(path)) as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")

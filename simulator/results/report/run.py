@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from matplotlib.figure import Figure
 
 from simulator.errors import InputError
 from simulator.machine.settings import flatten
@@ -22,9 +24,13 @@ TILES = {
     "weighted_speedup": "weighted speedup",
     "memory.reads": "memory reads",
 }
-FIGURES = [
+FIGURES: list[tuple[str, str, Callable[[Result], Figure]]] = [
     ("CPI stack", "What each core's cycles were spent on.", plots.cpi_stack),
-    ("Load latency", "From when each load could start until it had its data.", plots.latency_histogram),
+    (
+        "Load latency",
+        "From when each load could start until it had its data.",
+        plots.latency_histogram,
+    ),
     ("Mesh links", "Flits in each direction; traffic keeps to the right.", plots.mesh_links),
     ("Counters over time", "Each step is one interval.", plots.over_time),
     ("Energy", "By component, over the measured region.", plots.energy),
@@ -50,7 +56,7 @@ def describe_run(result: Result) -> dict[str, Any]:
 
 def _facts(result: Result) -> Iterator[str]:
     machine, core = result.machine, result.machine.get("core", {})
-    yield f"{machine.get('cores')} x {core.get('model')} core at {core.get('frequency')}"
+    yield f"{machine.get('cores')}-core {core.get('model')} at {core.get('frequency')}"
     if mesh := machine.get("mesh"):
         yield f"{mesh['rows']} x {mesh['columns']} mesh"
     yield machine["dram"]["device"] if "dram" in machine else "fixed-latency memory"

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -20,7 +20,7 @@ POLICY_KEYS = ("policy", "replacement", "prefetcher")
 MORE_IS_BETTER = ("ipc", "speedup", "hits", "hit_rate", "accuracy", "per_second", "useful")
 MOST_CURVED_KEYS = 3
 MOST_GROUPS = 40  # of bars in one figure
-MOST_STACKS = 24
+MOST_STACKS = 16
 
 
 @dataclasses.dataclass
@@ -29,7 +29,7 @@ class _Contest:
 
     table: pd.DataFrame
     among: str
-    baseline: dict[str, Any]
+    baseline: Mapping[str, Any]
     statistic: str  # decides the winner
     extras: list[str]  # further figures worth a picture
 
@@ -56,8 +56,9 @@ def describe_sweep(runs: Runs) -> dict[str, Any]:
     cells = table.astype(object).where(table.notna(), None)
     more = [name for name in table.select_dtypes("number") if name not in shown]
     sources = list(dict.fromkeys(table["source"]))
+    title = ", ".join(sources) if len(sources) <= 2 else f"{len(sources)} sources"
     return {
-        "title": ", ".join(sources) if len(sources) <= 2 else f"{len(sources)} sources",
+        "title": f"{contest.among} on {title}" if contest and contest.among != "source" else title,
         "count": len(table),
         "axes": {key: list(dict.fromkeys(table[key])) for key in keys},
         "failures": runs.failures,
@@ -134,11 +135,14 @@ def _panels(contest: _Contest) -> Iterator[Panel]:
     for key in curved[:MOST_CURVED_KEYS]:
         hue = next((other for other in [among, *others] if other != key and few.get(other)), None)
         # Against one fixed point, so that the curves also show what the setting itself does.
-        yield from _measures(contest, plots.curves, key, hue, {key: table[key].iloc[0]} | contest.baseline)
-    if "cycles.base" in table and len(table.drop_duplicates([among, *others])) <= MOST_STACKS:
-        yield panel(
-            "Where the cycles go", "Summed over cores.", lambda: plots.stacks(table, "cycles.")
+        yield from _measures(
+            contest, plots.curves, key, hue, {key: table[key].iloc[0], **contest.baseline}
         )
+    if "cycles.base" in table and table[among].nunique() <= MOST_STACKS:
+        all_fit = len(table.drop_duplicates([among, *others])) <= MOST_STACKS
+        rows = compare.varied(table) if all_fit else [among]
+        caption = "Summed over cores." + f" Mean over {', '.join(others)}." * (not all_fit)
+        yield panel("Where the cycles go", caption, lambda: plots.stacks(table, "cycles.", rows))
 
 
 def _measures(
@@ -148,8 +152,11 @@ def _measures(
     hidden = [key for key in compare.varied(contest.table) if key not in (x, hue)]
     seeds = contest.table["seed"].nunique()
     for y, base in [(contest.ratio, baseline), *((extra, None) for extra in contest.extras)]:
-        caption = f"{'Geometric mean' if base else 'Mean'} over {', '.join(hidden)}. " * bool(hidden)
+        caption = f"{'Geometric mean' if base else 'Mean'} over {', '.join(hidden)}. " * bool(
+            hidden
+        )
         caption += f"95% confidence intervals over {seeds} seeds." * (seeds > 1)
         name = "Speedup" if y == "speedup" else f"Relative {y}" if base else y
         draw = functools.partial(plot, contest.table, y, x, [hue] if hue else [], base)
-        yield panel(f"{name} {'over' if plot is plots.curves else 'by'} {x}", caption, draw)
+        title = f"{name} as {x} varies" if plot is plots.curves else f"{name} by {x}"
+        yield panel(title, caption, draw)
