@@ -121,7 +121,9 @@ class Identities:
 def _pickled_state(value: Any) -> Any:
     """What would make the value again. For a trace, that is its file and its format."""
     try:
-        return [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+        return [
+            list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)
+        ]
     except TypeError:  # a lock, an open file or a module, which a function may refer to
         return getattr(value, "__name__", None)
 

@@ -1,6 +1,5 @@
 """Running a grid: skip what is stored, decode slow traces once, run the rest, keep each result."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
@@ -21,10 +20,10 @@ from simulator.simulation import simulate
 from simulator.sweeps import workers
 from simulator.sweeps.grid import Function, Run, expand
 from simulator.sweeps.identity import Identities, simulator_version
+from simulator.sweeps.jobs import Job, decode_once
 from simulator.sweeps.shipping import pin_policies
 from simulator.sweeps.store import Store
 from simulator.sweeps.workers import Backend, Failure
-from simulator.sweeps.jobs import Job, decode_once
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,7 +104,10 @@ class Sweep:
             state = Progress(len(distinct), len(ended), 0, 0)
             progress(state)
             backend = stack.enter_context(_backend(jobs, cluster, len(pending)))
-            tasks = {key: Job.of(key, run, self.function, store, identities) for key, run in pending.items()}
+            tasks = {
+                key: Job.of(key, run, self.function, store, identities)
+                for key, run in pending.items()
+            }
             if scratch:
                 tasks = decode_once(tasks, identities, scratch, backend)
             for key, ended[key] in backend(tasks):
