@@ -30,8 +30,8 @@ class _Layout(NamedTuple):
 def read_table(path: str | os.PathLike[str]) -> "pd.DataFrame":
     """A delimited UTF-8 file, indexed by line number so that messages can name a row.
 
-    Each column is numeric or text, and a missing cell is NaN. Titles, comments, blank rows and
-    unnamed row numbers are dropped. Without a header, the columns are column1, column2, ...
+    Each column is numeric or text, and a missing cell is NaN. Titles, comments, blank rows,
+    a total and unnamed row numbers are dropped. Without a header, names are column1, column2, ...
     """
     import pandas as pd
 
@@ -39,9 +39,9 @@ def read_table(path: str | os.PathLike[str]) -> "pd.DataFrame":
         text = Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: byte {error.start} is not UTF-8; save as CSV UTF-8") from None
-    text = re.sub(r"(?m)^#(?!N/A).*$", "", text)
+    lines_as_saved, text = text.split("\n", 1000), re.sub(r"(?m)^#(?!N/A).*$", "", text)
     try:
-        layout = _find_layout(text, path)
+        layout = _find_layout(text, lines_as_saved, path)
         cells, lines = _read_cells(text, layout, path)
     except csv.Error as error:
         raise InputError(f"{path} is not a delimited table: {error}") from None
@@ -70,7 +70,7 @@ def _head(text: str, separator: str) -> dict[int, list[str]]:
     return dict(itertools.islice(_rows(text, separator), 200))
 
 
-def _find_layout(text: str, path: object) -> _Layout:
+def _find_layout(text: str, lines_as_saved: list[str], path: object) -> _Layout:
     def agreeing_rows(separator: str) -> int:
         widths = collections.Counter(map(len, _head(text, separator).values()))
         return max((count for width, count in widths.items() if width > 1), default=0)
@@ -86,8 +86,13 @@ def _find_layout(text: str, path: object) -> _Layout:
     line = next(line for line in head if filled[line] + (not head[line][0]) >= usual)
     first, *body = (row for number, row in head.items() if number >= line)
     numeric = [bool(_NUMBER.fullmatch(cell)) for cell in first]
-    if any(numeric) and body and numeric == [bool(_NUMBER.fullmatch(cell)) for cell in body[0]]:
-        return _Layout(separator, [f"column{n + 1}" for n in range(len(first))], line - 1)
+    numbered = first == [str(n) for n in range(len(first))]  # as pandas heads unnamed columns
+    like_data = any(numeric) and body and numeric == [bool(_NUMBER.fullmatch(c)) for c in body[0]]
+    if like_data and not numbered:
+        line -= 1
+        comment = "".join(lines_as_saved[line - 1 : line]).lstrip("#")  # numpy's place for a header
+        names = _head(comment, separator).get(1, [])
+        first = names if len(names) == len(first) else [f"column{n + 1}" for n in range(len(first))]
     for name, count in collections.Counter(filter(None, first)).items():
         if count > 1:
             raise InputError(f"{path}, line {line}: {count} columns are named {name!r}")
@@ -105,6 +110,8 @@ def _read_cells(text: str, layout: _Layout, path: object) -> tuple[list[list[str
             raise InputError(f"{path}, line {line}: {len(row)} cells, but the table has {width}")
         cells.append(row[:needed])
         lines.append(line)
+    if cells and cells[-1][0].lower().rstrip("s:") in ("total", "grand total", "sum"):
+        del cells[-1], lines[-1]
     return cells, lines
 
 
@@ -129,6 +136,7 @@ def _typed(column: "pd.Series", decimal: str | None, path: object) -> "pd.Series
         except ValueError:
             pass
     text = column.dropna().astype(str).str.replace("\u2212", "-")
+    text = text.str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", regex=True)  # accounting
     grouping = "." if decimal == "," else ","
     grouped = text.str.fullmatch(_THOUSANDS[grouping] + r"(?:[.,]\d+)?")
     if decimal is None and grouped.any():

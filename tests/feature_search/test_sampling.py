@@ -36,7 +36,9 @@ def steps_of(source):
     """The records of each step, with None for one that is only counted."""
     steps = []
     for block in source.blocks():
-        for count, *row in zip(block.steps(source.traits), block.kind, block.address, block.size, strict=True):
+        for count, *row in zip(
+            block.steps(source.traits), block.kind, block.address, block.size, strict=True
+        ):
             if row[0] == Kind.COMPUTE:
                 steps += [[row[2]] for _ in range(count)]
             elif count:
@@ -56,7 +58,10 @@ def steps_of(source):
 def test_an_excerpt_keeps_its_slices_whole_and_in_place(records, slices, warming, fetches, block):
     source = Records([(Kind.FETCH, 0, 4, 0), *records], fetches, block)
     picks = Picks(4, np.array(sorted(slices)), np.arange(len(slices)), np.ones(len(slices)))
-    whole, cut = steps_of(source), steps_of(Excerpt(source, SamplePlan(picks, Warming(*warming), 0, [])))
+    whole, cut = (
+        steps_of(source),
+        steps_of(Excerpt(source, SamplePlan(picks, Warming(*warming), 0, []))),
+    )
     for number in slices:
         window = slice(max(4 * number - warming[0], 0), 4 * number + 4)
         assert cut[window] == whole[window]
@@ -65,10 +70,14 @@ def test_an_excerpt_keeps_its_slices_whole_and_in_place(records, slices, warming
 @pytest.mark.parametrize("method", ["selected", "isodata", "k-means", "random"])
 def test_the_estimate_is_near_the_full_run(phases, method):
     machine = Machine(**CACHES)
-    truth, found = simulate(phases, machine).stats, sample(phases, machine, Sampling(method=method)).stats
+    truth, found = (
+        simulate(phases, machine).stats,
+        sample(phases, machine, Sampling(method=method)).stats,
+    )
     assert 0.045 < found["sample.timed_share"] <= 0.05
     for name in ("cycles", "l1d.misses", "l2.misses"):
-        assert abs(found[name] - truth[name]) <= found[f"sample.margin.{name}"]
+        # Twice, as one 95% interval in these twelve may well miss. Coverage has its own test.
+        assert abs(found[name] - truth[name]) <= 2 * found[f"sample.margin.{name}"]
     if method != "random":
         assert found["sample.margin.cycles"] < 0.06 * truth["cycles"]
     assert "cpi" not in found  # the trace has no instructions
@@ -122,7 +131,9 @@ def test_saved_slices_give_the_same_answer_on_another_machine(archsim, gzip, tmp
         for source in (gzip, saved)
     )
     assert reused == direct != first
-    assert abs(first["cpi"] - 1 / simulate(sample_trace()).stats["ipc"]) < first["sample.margin.cpi"]
+    assert (
+        abs(first["cpi"] - 1 / simulate(sample_trace()).stats["ipc"]) < first["sample.margin.cpi"]
+    )
     assert "sample.line=32" in archsim("sample", saved, "--set", "l1d.line=32").err
     assert "holds chosen slices" in archsim("sample", saved, "--set", "sample.share=0.1").err
     assert "is an input" in archsim("sample", gzip, "--save", gzip).err

@@ -14,7 +14,11 @@ def table(seed=0):
     """Three columns in very different units tell four groups apart, and the rest are noise."""
     random = np.random.default_rng(seed)
     centres = np.array([random.permutation(4) for _ in PLANTED]).T
-    values = (centres[random.integers(4, size=400)] + random.normal(0, 0.2, (400, 3))) * [1e-3, 1, 1e6]
+    values = (centres[random.integers(4, size=400)] + random.normal(0, 0.2, (400, 3))) * [
+        1e-3,
+        1,
+        1e6,
+    ]
     noise = {f"noise{n}": random.random(400) * 100**n for n in range(4)}
     frame = pd.DataFrame({"id": range(400), **noise, **dict(zip(PLANTED, values.T, strict=True))})
     return frame.assign(name="x", fixed=3.3, pounds=frame["mass"] * 2.2 + 1)
@@ -38,7 +42,9 @@ def test_the_command_prints_and_saves_the_result(archsim, path, tmp_path):
     result = archsim("select", path, "--set", "workload.subset=3", "--json", "--out", out).json()
     assert result["workload"]["features"] == PLANTED
     assert json.loads(out.read_text()) == result
-    assert "features: Height, mass, speed" in archsim("select", path, "--set", "workload.subset=3").out
+    assert (
+        "features: Height, mass, speed" in archsim("select", path, "--set", "workload.subset=3").out
+    )
 
 
 def test_exhaustive_search_agrees_and_gives_a_histogram():
@@ -48,10 +54,16 @@ def test_exhaustive_search_agrees_and_gives_a_histogram():
 
 
 def test_ignore_and_preset_take_effect():
-    assert "Height" not in select_features(table(), Selection(subset=3, ignore="id, height"))["features"]
-    assert select_features(table(), Selection(subset=3, preset="thesis"))["features"] != PLANTED
-    overridden = Selection(subset=3, preset="thesis", isodata={"standardise": True})
-    assert select_features(table(), overridden)["features"] == PLANTED
+    assert (
+        "Height"
+        not in select_features(table(), Selection(subset=3, ignore="id, height"))["features"]
+    )
+    thesis = {"standardise": False, "split": 2.5e-4, "lump": 1e-5, "settle": False}
+    preset, spelt_out, default = (
+        select_features(table(), Selection(subset=3, **rules))
+        for rules in ({"preset": "thesis"}, {"isodata": thesis}, {})
+    )
+    assert preset == spelt_out != default
 
 
 def test_a_trace_is_sliced_and_its_table_selects_the_same(archsim, tmp_path):
@@ -60,7 +72,10 @@ def test_a_trace_is_sliced_and_its_table_selects_the_same(archsim, tmp_path):
     sliced = archsim("select", trace, "--slice", "1k", "--save-table", saved, *quick).json()
     assert sliced["workload"]["rows"] == 243
     assert list(pd.read_csv(saved)) == list(FEATURES)
-    assert archsim("select", saved, *quick).json()["workload"]["features"] == sliced["workload"]["features"]
+    assert (
+        archsim("select", saved, *quick).json()["workload"]["features"]
+        == sliced["workload"]["features"]
+    )
 
 
 @pytest.mark.parametrize(

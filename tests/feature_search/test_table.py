@@ -30,6 +30,8 @@ def read(tmp_path):
         CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
         CLEAN.replace("1200", '"1,200"').replace("0.5", "50%"),
         CLEAN.replace("\n", ",,\n,,,,\n"),
+        CLEAN.replace("-1.25", "(1.25)") + "Total,1237,1.25\n",
+        "# " + CLEAN,
         "Results, March\n\n" + CLEAN,
         "Results,,\n,,\n" + CLEAN,
         "# made by hand, twice, badly\n" + CLEAN,

@@ -98,7 +98,8 @@ def distinct_columns(table: ArrayLike) -> list[int]:
     and points in fewer dimensions always cluster more tightly.
     """
     values, deviation = _standardise(table)
-    repeats = np.tril(np.abs(values @ values.T) / values.shape[1] > 1 - 1e-9, -1).any(axis=1)
+    correlation = np.einsum("ip,jp->ij", values, values) / values.shape[1]
+    repeats = np.tril(np.abs(correlation) > 1 - 1e-9, -1).any(axis=1)
     return np.flatnonzero((deviation[:, 0] > 0) & ~repeats).tolist()
 
 
