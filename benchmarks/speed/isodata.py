@@ -1,12 +1,17 @@
 """ISODATA's inner step beside scikit-learn, fitness on two threads, and slicing."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from numba import njit
 
+from benchmarks.speed.caches import STANDARD, columns
 from benchmarks.speed.harness import Bench, Row
+from simulator import simulate
 from simulator.compiler import cached
+from traces import from_arrays
+from workloads.feature_search import Fitness, Genetic, genetic_search, slice_source, synthetic_table
 from workloads.feature_search.clustering import NATIVE, Isodata, prepare
 from workloads.feature_search.isodata import Clusters, Points, assign, make_clusters, start, update
 
@@ -45,5 +50,33 @@ def _assign_and_update(bench: Bench) -> Row:
     )
 
 
+def _two_threads(bench: Bench) -> Row:
+    table, found = synthetic_table(8), {}
+
+    def rate(threads: int) -> float:
+        def search() -> None:
+            found[threads] = genetic_search(
+                Fitness(table, threads=threads), Genetic(generations=20)
+            )
+
+        return 1 / bench.seconds(search) * found[threads].stats["calls"]
+
+    one, two = rate(1), rate(2)
+    same = bool((found[1].elite_quality == found[2].elite_quality).all())
+    return Row("Feature search", "fitness calls", two, "one thread", one, 1.7, 2, agrees=same)
+
+
+def _slicing(bench: Bench, trace: Path) -> Row:
+    records = columns(trace)
+    source, count = from_arrays(**records), len(records["kind"])
+    ours = bench.seconds(lambda: slice_source(source))
+    replay = bench.seconds(lambda: simulate(source, STANDARD, functional=True))
+    work = f"Slice features, {trace.stem}"
+    return Row(work, "references", count / ours, "counts only", count / replay, 0.5)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
     yield _assign_and_update(bench)
+    yield _two_threads(bench)
+    for trace in bench.traces:
+        yield _slicing(bench, trace)

@@ -127,8 +127,8 @@ class Clustering(NamedTuple):
 def cluster(table: ArrayLike, isodata: Isodata | None = None) -> Clustering:
     """Run ISODATA on all the columns of a table."""
     points = prepare(table, isodata or Isodata())
-    clusters, quality = make_clusters(points), np.full(1, np.nan)
-    _evaluate(points, clusters, np.array([-1]), quality, (0, 1, 1))
+    clusters, quality = make_clusters(points), np.zeros(1)
+    _evaluate(points, clusters, np.array([-1]), quality, np.array([0]))
     return Clustering(np.unique(clusters.labels, return_inverse=True)[1], float(quality[0]))
 
 
@@ -157,12 +157,13 @@ class Fitness:
     def complete(self, subsets: NDArray[np.int64], fitness: NDArray[np.float64]) -> None:
         """Replace each NaN by the fitness of its subset."""
         pool, spaces = self._workers
+        pending = np.flatnonzero(np.isnan(fitness))
 
         def work(thread: int) -> None:
-            share = (thread, len(subsets), self.threads)
+            share = pending[thread :: self.threads].copy()
             _evaluate(self.points, spaces[thread], subsets, fitness, share)
 
-        others = pool.map(work, range(1, min(self.threads, len(subsets))))
+        others = pool.map(work, range(1, min(self.threads, len(pending))))
         work(0)
         list(others)
 

@@ -68,9 +68,9 @@ def evaluate(
     clusters: Clusters,
     subsets: Vector[np.int64],
     fitness: Vector[np.float64],
-    share: tuple[int, int, int],
+    entries: Vector[np.int64],
 ) -> None:
-    """Compute each fitness in `range(*share)` that is NaN."""
-    for index in range(share[0], share[1], share[2]):
-        if np.isnan(fitness[index]):
-            fitness[index] = quality(points, clusters, isodata(points, clusters, subsets[index]))
+    """Compute the fitness of some of the subsets."""
+    for at in range(len(entries)):
+        entry = entries[at]
+        fitness[entry] = quality(points, clusters, isodata(points, clusters, subsets[entry]))

@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 from simulator.compiler import Table, Vector, popcount
+from simulator.plugins import PolicyRunner
 from workloads.feature_search.index import ABSENT, Index, find, put, remove, scramble
 from workloads.feature_search.software_cache import (
     HITS,
@@ -132,7 +133,7 @@ def _admit(search: Search, chromosome: int) -> None:
 
 
 @njit
-def _fill(search: Search) -> None:
+def _fill(search: Search, policy: PolicyRunner) -> None:
     """Fill the population with valid chromosomes that are not members, nor in the cache."""
     plan, state, population = search.plan, search.state, search.population
     first = state[GENERATION] == 0
@@ -146,7 +147,7 @@ def _fill(search: Search) -> None:
         state[GENERATED] += 1
         if find(population.held, child) != ABSENT:
             continue
-        if first or not look_up(search.cache, child):
+        if first or not look_up(search.cache, policy, child):
             _admit(search, child)
 
 
@@ -169,12 +170,12 @@ def _rank(search: Search) -> None:
 
 
 @njit
-def _cull(search: Search) -> None:
+def _cull(search: Search, policy: PolicyRunner) -> None:
     """Move all but the elite into the cache. The whole first population goes in too."""
     state, population, cache = search.state, search.population, search.cache
     first = state[GENERATION] == 0
     for place in range(0 if first else search.plan.elite, state[MEMBERS]):
-        insert(cache, population.held.keys[population.ranking[place]])
+        insert(cache, policy, population.held.keys[population.ranking[place]])
     if first:
         cache.counts[PLACEMENTS] = 0  # no look-up missed on these, so they excuse no miss
     for place in range(search.plan.elite, state[MEMBERS]):
@@ -206,19 +207,19 @@ def _reason_to_stop(search: Search) -> int:
 
 
 @njit
-def advance(search: Search) -> bool:
+def advance(search: Search, policy: PolicyRunner) -> bool:
     """True if members await their fitness, and False once the search has stopped."""
     state, population = search.state, search.population
     while state[STOP] == RUNNING:
         if state[MEMBERS]:
             _rank(search)
-            _cull(search)
+            _cull(search, policy)
             _record(search)
             state[STOP] = _reason_to_stop(search)
             if state[STOP] != RUNNING:
                 break
             state[GENERATION] += 1
-        _fill(search)
+        _fill(search, policy)
         for place in range(state[SORTED], state[MEMBERS]):
             if np.isnan(population.fitness[population.ranking[place]]):
                 return True

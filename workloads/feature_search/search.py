@@ -17,7 +17,7 @@ from workloads.feature_search import software_cache as counted
 from workloads.feature_search.clustering import NATIVE, Fitness
 from workloads.feature_search.genetic import Ledger, Memo, Plan, Population, Search
 from workloads.feature_search.index import make_index
-from workloads.feature_search.software_cache import SoftwareCache, make_cache
+from workloads.feature_search.software_cache import SoftwareCache, make_cache, start_policy
 
 MAX_GENERATIONS = 10**6
 MAX_EVALUATIONS = 2**27  # different subsets in one search, each of which is kept in memory
@@ -105,7 +105,7 @@ def make_search(settings: Genetic, features: int, seed: int, memo: Memo | None =
         plan=plan,
         state=state,
         population=Population(make_index(members), np.zeros(members), np.arange(members)),
-        cache=make_cache(settings.cache, features, most, seed),
+        cache=make_cache(settings.cache, features, most),
         ledger=Ledger(
             make_index(most), np.zeros(most, np.int32), np.zeros(rows, np.int64), history
         ),
@@ -178,8 +178,10 @@ def genetic_search(
     fitness: Fitness, settings: Genetic | None = None, seed: int = 0, memo: Memo | None = None
 ) -> Found:
     """Search for the fittest subset. The result does not depend on the number of threads."""
-    search = make_search(settings or Genetic(), fitness.features, seed, memo)
-    while _advance(search):
+    settings = settings or Genetic()
+    search = make_search(settings, fitness.features, seed, memo)
+    policy = start_policy(settings.cache, search.cache, seed)
+    while _advance(search, policy):
         fitness.complete(search.population.held.keys, search.population.fitness)
     return Found.of(search)
 

@@ -70,18 +70,22 @@ class Cache(NamedTuple):
     ways: int
     shift: int  # that leaves a chromosome's high bits, or HASHED
     replaces: bool
-    policy: PolicyRunner
 
 
-def make_cache(settings: SoftwareCache, features: int, most: int, seed: int) -> Cache:
+def make_cache(settings: SoftwareCache, features: int, most: int) -> Cache:
     """An empty cache, for a search that evaluates at most `most` different chromosomes."""
     entries = {"none": 0, "unbounded": most}.get(settings.form, settings.entries)
     sets = entries // settings.ways if settings.form == "set-associative" else 1
     shift = HASHED if settings.index == "hashed" else max(features - sets.bit_length() + 1, 0)
     replaces = settings.form.endswith("associative")
     ways = entries // sets
-    policy = PolicyRunner.start(settings.replacement, sets, ways if replaces else 1, seed)
-    return Cache(make_index(entries), np.zeros(5, np.int64), sets, ways, shift, replaces, policy)
+    return Cache(make_index(entries), np.zeros(5, np.int64), sets, ways, shift, replaces)
+
+
+def start_policy(settings: SoftwareCache, cache: Cache, seed: int) -> PolicyRunner:
+    """Kept apart from the cache, as numba is slow to dispatch on a tuple that holds a struct."""
+    ways = cache.ways if cache.replaces else 1
+    return PolicyRunner.start(settings.replacement, cache.sets, ways, seed)
 
 
 @njit(forceinline=True)
@@ -102,35 +106,35 @@ def _way_of(cache: Cache, row: int, chromosome: int) -> int:
 
 
 @njit(forceinline=True)
-def _touch(cache: Cache, row: int, chromosome: int) -> bool:
+def _touch(cache: Cache, policy: PolicyRunner, row: int, chromosome: int) -> bool:
     """Whether the chromosome is held. If so, the policy hears of it."""
     way = find(cache.held, chromosome) if cache.sets == 1 else _way_of(cache, row, chromosome)
     if way != ABSENT and cache.replaces:
-        run_hit(cache.policy, row, way, chromosome)
+        run_hit(policy, row, way, chromosome)
     return way != ABSENT
 
 
 @njit(forceinline=True)
-def look_up(cache: Cache, chromosome: int) -> bool:
+def look_up(cache: Cache, policy: PolicyRunner, chromosome: int) -> bool:
     """The read-only access, made for each new child. A miss stores nothing."""
     if cache.ways == 0:
         return False
-    hit = _touch(cache, _set_of(cache, chromosome), chromosome)
+    hit = _touch(cache, policy, _set_of(cache, chromosome), chromosome)
     cache.counts[HITS if hit else MISSES] += 1
     return hit
 
 
 @njit
-def insert(cache: Cache, chromosome: int) -> None:
+def insert(cache: Cache, policy: PolicyRunner, chromosome: int) -> None:
     """The read-write access, made for each chromosome that falls out of the elite."""
     row = _set_of(cache, chromosome)
-    if cache.ways == 0 or _touch(cache, row, chromosome):
+    if cache.ways == 0 or _touch(cache, policy, row, chromosome):
         return
     if cache.sets > 1:
         free = _way_of(cache, row, 0)
     else:
         free = cache.counts[OCCUPIED] if cache.counts[OCCUPIED] < cache.ways else ABSENT
-    way = run_place(cache.policy, row, free, chromosome) if cache.replaces else free
+    way = run_place(policy, row, free, chromosome) if cache.replaces else free
     if way < 0:
         return
     cache.counts[REPLACEMENTS if free == ABSENT else PLACEMENTS] += 1
