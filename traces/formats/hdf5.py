@@ -96,6 +96,9 @@ class Hdf5(Format, Source):
             if column.dtype != DTYPES[name] or column.shape != shape[:1]:
                 raise ValueError(f"{column.name} must hold {shape[0]} of {np.dtype(DTYPES[name])}")
         rows = min(max(chunks[0], SHORTEST_CHUNK), LONGEST_CHUNK)
+        # Freeing one large array teaches glibc to keep smaller ones. Otherwise it returns every
+        # chunk's pages to the kernel, and faulting them in again costs more than decoding.
+        np.empty(64 * LONGEST_CHUNK, np.uint8)
         for row in range(first, shape[0], rows):
             block = Block(**{name: column[row : row + rows] for name, column in columns.items()})
             check_records(block, self.file.label, row)
