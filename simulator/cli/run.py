@@ -18,6 +18,11 @@ from simulator.simulation import Simulation
 
 INTERVAL_COLUMNS = ("instructions", "loads", "cycles", "ipc", "joules", ".misses")
 
+MissCauses = Annotated[
+    bool, Option("--miss-causes", help="Split misses into compulsory, capacity and conflict.")
+]
+TopPcs = Annotated[int | None, Option(metavar="N", min=1, help="List the N PCs that miss most.")]
+
 
 def command(
     sources: Annotated[
@@ -39,6 +44,8 @@ def command(
     log_accesses: Annotated[
         str | None, Option(metavar="FIRST:END", help="List the accesses of these instructions.")
     ] = None,
+    miss_causes: MissCauses = False,
+    top_pcs: TopPcs = None,
     save_misses: Annotated[
         str | None, Option(metavar="CACHE=FILE", help="Save what a cache sends down, as a trace.")
     ] = None,
@@ -66,6 +73,8 @@ def command(
         "ignore_sizes": ignore_sizes,
         "seed": seed,
         "interval": interval,
+        "miss_causes": miss_causes,
+        "top_pcs": top_pcs,
         "log_accesses": log_accesses.split(":") if log_accesses else None,
     }
 
@@ -93,8 +102,15 @@ def _save_misses(simulation: Simulation, request: str, inputs: list[Path]) -> No
     write_trace(MissStream(simulation, cache), path)
 
 
+def print_top_pcs(rows: list[dict[str, Any]]) -> None:
+    if rows:
+        print()
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+
+
 def _print(result: Result) -> None:
     print(result)
+    print_top_pcs(result.details.get("top_pcs", []))
     intervals = result.details.get("intervals", {})
     accesses = dict(result.details.get("accesses", {}))
     if accesses:

@@ -21,6 +21,8 @@ class Options(Settings):
     ignore_sizes: bool = setting(False, "Never split an access across lines")
     seed: int = setting(0, "Seeds every random choice", ge=0, lt=2**63)
     interval: Count | None = setting(None, "Also keep statistics every so many steps", gt=0)
+    miss_causes: bool = setting(False, "Split each cache's misses by cause")
+    top_pcs: int | None = setting(None, "List so many PCs that miss most in each cache", ge=1)
     log_accesses: tuple[Count, Count] | None = setting(
         None, "Log each access from one measured step up to another"
     )

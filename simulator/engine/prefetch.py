@@ -8,16 +8,19 @@ from simulator.engine.hierarchy import access_line
 from simulator.engine.latency import has_free_mshr
 from simulator.engine.protocol import INVALID
 from simulator.engine.tags import NONE
+from simulator.engine.timeline import PENDING
 from simulator.plugins.replacement import PREFETCH
 
 
 @outlined
-def issue_prefetches(chip: Chip, core: Core, time: int) -> None:
+def issue_prefetches(chip: Chip, core: Core, issued: int) -> None:
     for level in range(len(core.caches)):
         cache = core.caches[level]
         if not cache.prefetches:
             continue
-        requests = cache.prefetching.requests
+        requests, time = cache.prefetching.requests, max(issued, cache.prefetching.asked_at)
+        # If the look-up itself awaits DRAM, only the MSHRs that also do count as busy.
+        known_time = min(time, PENDING - 1)
         for index in range(1, requests[0] + 1):
             line = requests[index]
             address = line << cache.line_shift
@@ -26,7 +29,7 @@ def issue_prefetches(chip: Chip, core: Core, time: int) -> None:
                 or slot_of(cache, line, cache.space) != NONE
             ):
                 continue
-            if chip.timed and not has_free_mshr(chip.timeline, cache, line, time):
+            if chip.timed and not has_free_mshr(chip.timeline, cache, line, known_time):
                 cache.prefetching.dropped += 1
                 continue
             cache.prefetching.issued += 1

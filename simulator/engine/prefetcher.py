@@ -5,7 +5,7 @@ import numpy as np
 from simulator.compiler import Struct, Vector
 from simulator.compiler.hooks import Hook
 from simulator.engine.tags import Geometry
-from simulator.plugins.policy import start_policy
+from simulator.plugins.policy import GEOMETRY, start_policy
 from simulator.plugins.prefetcher import Lookup, Prefetcher, prefetcher_hook
 
 
@@ -15,6 +15,7 @@ class Prefetching(Struct):
     on_access: Hook
     lookup: Lookup
     requests: Vector[np.int64]
+    asked_at: int = 0  # the end of the look-up that made the requests
     issued: int = 0
     dropped: int = 0
     useful: int = 0
@@ -22,9 +23,9 @@ class Prefetching(Struct):
     useless: int = 0
 
 
-def start_prefetcher(geometry: Geometry, policy: Prefetcher, seed: int) -> Hook:
-    sizes = {"sets": geometry.sets, "ways": geometry.ways, "line_bytes": geometry.line_bytes}
-    return prefetcher_hook(start_policy(policy, seed, cores=geometry.cores, **sizes))
+def start_prefetcher(geometry: Geometry, policy: Prefetcher, seed: int, checking: bool) -> Hook:
+    sizes = {name: getattr(geometry, name) for name in GEOMETRY}
+    return prefetcher_hook(policy, start_policy(policy, seed, **sizes), checking)
 
 
 def build_prefetching(hook: Hook, core: int) -> Prefetching:

@@ -4,6 +4,7 @@ A line is known by its number and its address space, so separate programs never 
 place is a slot: `set * ways + way`.
 """
 
+from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from simulator.compiler import (
     inlined,
     likely,
     matches,
+    outlined,
     shift_right,
     trailing_zeros,
     unlikely,
 )
 from simulator.compiler.hooks import Hook, call_hook
 from simulator.compiler.intrinsics import LANES
-from simulator.plugins.policy import start_policy
+from simulator.plugins.policy import GEOMETRY, mix, start_policy
 from simulator.plugins.replacement import BYPASS, UNCHOSEN, Access, Replacement, replacement_hooks
 
 NONE = -1  # no slot, or no line: line numbers are never negative
@@ -34,56 +36,97 @@ class Geometry(NamedTuple):
     line_bytes: int
     cores: int = 1
     programs: int = 1
+    banks: int = 1
+    hashed: bool = False
+    partition: tuple[int, ...] = ()  # each core's ways; empty if all cores may fill all
+
+
+class Share(Struct):
+    """Some ways of every set, under a policy of their own. Without partitioning, all of them."""
+
+    first_way: Final[int]
+    ways: Final[int]
+    empty_count: Vector[np.int32]  # per set, the depth of its stack in `empty_ways`
+    empty_ways: Vector[np.int32]
+    on_hit: Hook
+    place: Hook
 
 
 class TagArray(Struct):
     sets: Final[int]
     ways: Final[int]
-    set_mask: Final[int]  # NONE unless the number of sets is a power of two
+    set_mask: Final[int]  # NONE unless the set is just the line's low bits
+    hash_step: Final[int]  # what a hashed index moves a line by a multiple of; else 0
     set_alignment: Final[int]  # a power of two; lines of one set are equal modulo this
     lines: Vector[np.int64]
     several_spaces: Final[bool]
     spaces: Vector[np.uint8]
-    empty_count: Vector[np.int32]  # per set, the depth of its stack in `empty_ways`
-    empty_ways: Vector[np.int32]
     chained: Final[bool]
     bucket_shift: Final[int]
     buckets: Vector[np.int32]  # the first slot of each chain
     chain: Vector[np.int32]
     ignores_repeated_hits: Final[bool]
-    on_hit: Hook
-    place: Hook
+    partitioned: Final[bool]
+    first_share: Share
+    shares: tuple[Share, ...]
+    place: Hook  # the first share's
 
     def hooks(self) -> list[Hook]:
-        return [self.on_hit, self.place]
+        return [hook for share in self.shares for hook in (share.on_hit, share.place)]
 
 
-def build_tags(geometry: Geometry, policy: Replacement, seed: int) -> TagArray:
+def _build_shares(
+    geometry: Geometry, policy: Replacement, seed: int, checking: bool
+) -> Iterator[Share]:
+    first_way = 0
+    for ways in geometry.partition or [geometry.ways]:
+        sizes = {name: getattr(geometry, name) for name in GEOMETRY} | {"ways": ways}
+        running = start_policy(policy, seed ^ first_way << 40, **sizes)
+        on_hit, place = replacement_hooks(policy, running, checking)
+        yield Share(
+            first_way=first_way,
+            ways=ways,
+            empty_count=np.full(geometry.sets, ways, np.int32),
+            empty_ways=np.tile(np.arange(ways - 1, -1, -1, dtype=np.int32), geometry.sets),
+            on_hit=on_hit,
+            place=place,
+        )
+        first_way += ways
+
+
+def _empty_lines(slots: int) -> Vector[np.int64]:
+    """A scan reads whole vectors, and is quickest if they start on the host's own cache lines."""
+    padded = np.full(slots + 2 * LANES, NONE)
+    return padded[-padded.ctypes.data // padded.itemsize % LANES :][: slots + LANES]
+
+
+def build_tags(
+    geometry: Geometry, policy: Replacement, seed: int, checking: bool = False
+) -> TagArray:
     sets, ways = geometry.sets, geometry.ways
     slots = sets * ways
-    running = start_policy(
-        policy, seed, sets=sets, ways=ways, cores=geometry.cores, line_bytes=geometry.line_bytes
-    )
-    on_hit, place = replacement_hooks(policy, running)
+    shares = tuple(_build_shares(geometry, policy, seed, checking))
+    period = geometry.banks if geometry.hashed else sets
     chained = ways > MOST_SCANNED_WAYS
     bucket_bits = (4 * slots - 1).bit_length() if chained else 1
     return TagArray(
         sets=sets,
         ways=ways,
-        set_mask=NONE if sets & (sets - 1) else sets - 1,
-        set_alignment=sets & -sets,
-        lines=np.full(slots + LANES, NONE),  # a scan reads whole vectors
+        set_mask=NONE if sets & (sets - 1) or geometry.hashed else sets - 1,
+        hash_step=geometry.banks * geometry.hashed,
+        set_alignment=period & -period,
+        lines=_empty_lines(slots),
         several_spaces=geometry.programs > 1,
         spaces=np.zeros(slots, np.uint8),
-        empty_count=np.full(sets, ways, np.int32),
-        empty_ways=np.tile(np.arange(ways, dtype=np.int32)[::-1], sets).copy(),
         chained=chained,
         bucket_shift=64 - bucket_bits,
         buckets=np.full(2**bucket_bits, NONE, np.int32),
         chain=np.full(slots if chained else 0, NONE, np.int32),
-        ignores_repeated_hits=policy.ignores_repeated_hits,
-        on_hit=on_hit,
-        place=place,
+        ignores_repeated_hits=policy.ignores_repeated_hits and not checking,
+        partitioned=len(shares) > 1,
+        first_share=shares[0],
+        shares=shares,
+        place=shares[0].place,
     )
 
 
@@ -95,7 +138,19 @@ def spread(line: int, shift: int) -> int:
 
 @inlined
 def set_of(tags: TagArray, line: int) -> int:
-    return line & tags.set_mask if likely(tags.set_mask != NONE) else line % tags.sets
+    return line & tags.set_mask if likely(tags.set_mask != NONE) else _set_by_division(tags, line)
+
+
+@outlined
+def _set_by_division(tags: TagArray, line: int) -> int:
+    """A hashed index rotates the sets by a hash of the tag, within the line's own bank.
+
+    So consecutive lines still spread evenly, while no stride keeps to a few sets.
+    """
+    tag, index = divmod(line, tags.sets)
+    if not tags.hash_step:
+        return index
+    return (index + shift_right(mix(tag), 32) * tags.hash_step) % tags.sets
 
 
 @inlined
@@ -121,28 +176,44 @@ def find(tags: TagArray, index: int, line: int, space: int) -> int:
 @inlined
 def _find_chained(tags: TagArray, line: int, space: int) -> int:
     slot = tags.buckets[spread(line, tags.bucket_shift)]
-    while slot != NONE and (tags.lines[slot] != line or tags.spaces[slot] != space):
+    while slot != NONE:
+        if tags.lines[slot] == line and (not tags.several_spaces or tags.spaces[slot] == space):
+            break
         slot = tags.chain[slot]
     return slot
 
 
 @inlined
+def _share_of(tags: TagArray, way: int) -> Share:
+    if likely(not tags.partitioned):
+        return tags.first_share
+    number = len(tags.shares) - 1
+    while tags.shares[number].first_way > way:
+        number -= 1
+    return tags.shares[number]
+
+
+@inlined
 def note_hit(tags: TagArray, access: Access, slot: int) -> None:
-    if tags.on_hit.function:
-        access.way = slot - access.set * tags.ways
-        call_hook(tags.on_hit, access)
+    way = slot - access.set * tags.ways
+    share = _share_of(tags, way)
+    if share.on_hit.function:
+        access.way = way - share.first_way
+        call_hook(share.on_hit, access)
 
 
 @inlined
 def choose_slot(tags: TagArray, access: Access) -> int:
     """Where a new line goes, or NONE to bypass. The slot still holds its victim, if any."""
-    first, empty = access.set * tags.ways, tags.empty_count[access.set]
+    share = tags.shares[access.core] if unlikely(tags.partitioned) else tags.first_share
+    index = access.set
+    empty = share.empty_count[index]
     access.way = UNCHOSEN
     if unlikely(empty > 0):
-        access.way = tags.empty_ways[first + empty - 1]
-        tags.empty_count[access.set] = empty - 1
-    way = call_hook(tags.place, access)
-    return NONE if way == BYPASS else first + way
+        access.way = share.empty_ways[index * share.ways + empty - 1]
+        share.empty_count[index] = empty - 1
+    way = call_hook(share.place, access)
+    return NONE if way == BYPASS else index * tags.ways + share.first_way + way
 
 
 @inlined
@@ -162,9 +233,10 @@ def remove(tags: TagArray, slot: int) -> None:
     if tags.chained:
         _unchain(tags, slot)
     tags.lines[slot] = NONE
-    first = index * tags.ways
-    tags.empty_ways[first + tags.empty_count[index]] = slot - first
-    tags.empty_count[index] += 1
+    way = slot - index * tags.ways
+    share = _share_of(tags, way)
+    share.empty_ways[index * share.ways + share.empty_count[index]] = way - share.first_way
+    share.empty_count[index] += 1
 
 
 @inlined

@@ -22,6 +22,7 @@ def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> N
         prefetching.late += chip.timed and chip.timeline.cells[cache.first_arrival + slot] > time
     lookup.line, lookup.address = shift_right(request.address, cache.line_shift), request.address
     lookup.kind, lookup.pc = request.kind, chip.cores[cache.core].pc
+    prefetching.asked_at = time
     call_hook(prefetching.on_access, lookup)
 
 

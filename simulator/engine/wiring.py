@@ -43,6 +43,9 @@ class Wiring:
         self.clocks = [Clock.at(machine.core.frequency) for _ in placements]
         self.uncore_clock = self.new_clock(None)
         self.policies = {name: c.replacement.current() for name, c in machine.caches.items()}
+        self.prefetchers = {
+            name: c.prefetcher and c.prefetcher.current() for name, c in machine.caches.items()
+        }
         last_level = max((name[:2] for name in machine.caches), default="")
         lines = [c.line for name, c in machine.caches.items() if name[:2] == last_level]
         self.memory_line = max(lines, default=DEFAULT_LINE)
@@ -127,21 +130,31 @@ class Wiring:
         """The parts that all views of one cache have in common."""
         machine, settings = self.machine, self.machine.caches[name]
         programs = len({placement.space for placement in self.placements}) if settings.shared else 1
+        if settings.partition and len(settings.partition) != machine.cores:
+            raise InputError(f"{name}.partition needs a share for each of {machine.cores} cores")
         geometry = Geometry(
-            settings.sets, settings.associativity, settings.line, machine.cores, programs
+            sets=settings.sets,
+            ways=settings.associativity,
+            line_bytes=settings.line,
+            cores=machine.cores,
+            programs=programs,
+            banks=settings.banks,
+            hashed=settings.index == "hashed",
+            partition=settings.partition or (),
         )
         entropy = [self.seed, list(machine.caches).index(name), core]
-        seeds = np.random.SeedSequence(entropy).generate_state(2, np.uint64) >> 2
-        prefetcher = settings.prefetcher and settings.prefetcher.current()
+        seeds = (np.random.SeedSequence(entropy).generate_state(2, np.uint64) >> 2).tolist()
+        prefetcher, checking = self.prefetchers[name], settings.checking
         own_clock = settings.shared or settings.frequency
         clock = self.new_clock(settings.frequency) if own_clock else self.clocks[core]
         nodes = machine.mesh.rows * machine.mesh.columns if machine.mesh else 1
         spread = np.arange(settings.banks) * max(nodes // settings.banks, 1) % nodes
         self.banks += settings.banks * settings.shared
         return {
-            "tags": build_tags(geometry, self.policies[name], int(seeds[0])),
+            "tags": build_tags(geometry, self.policies[name], seeds[0], checking),
             "lines": np.zeros((settings.lines, 4), np.uint8),
-            "prefetching": prefetcher and start_prefetcher(geometry, prefetcher, int(seeds[1])),
+            "prefetching": prefetcher
+            and start_prefetcher(geometry, prefetcher, seeds[1], checking),
             "clock": clock,
             "first_bank": self.banks - settings.banks,
             "first_arrival": self.new_cells(settings.lines),

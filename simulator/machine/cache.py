@@ -1,5 +1,6 @@
 """The settings of one cache."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -18,6 +19,14 @@ def _parse_ways(value: Any) -> int | str:
     return text if text == "full" else int(text)
 
 
+def _parse_partition(value: Any) -> Any:
+    """A sweep's values are separated by commas, so shares may also be by colons."""
+    return re.split(r"[,:]", value.strip("[] ")) if isinstance(value, str) else value
+
+
+Partition = Annotated[tuple[pydantic.PositiveInt, ...], pydantic.BeforeValidator(_parse_partition)]
+
+
 class CacheSettings(Settings):
     size: Bytes = setting(..., "Capacity; of all banks together", gt=0)
     ways: Annotated[int | Literal["full"], pydantic.BeforeValidator(_parse_ways)] = setting(
@@ -29,6 +38,9 @@ class CacheSettings(Settings):
         "lru", "Replacement policy", validate_default=True
     )
     prefetcher: Annotated[Choice, ChoiceOf("prefetcher")] | None = setting(None, "Prefetcher")
+    checking: bool = setting(False, "Run its policies as plain Python, for print and debuggers")
+    index: Literal["modulo", "hashed"] = setting("modulo", "How a line's set is chosen")
+    partition: Partition | None = setting(None, "The ways that each core may fill, as in 8:4:2:2")
     write_back: bool = setting(True, "Keep written lines dirty, rather than write through")
     write_allocate: bool = setting(True, "A write miss brings the line in")
     shared: bool = setting(..., "One cache for all cores; true only for l3 unless set")
@@ -65,8 +77,15 @@ class CacheSettings(Settings):
             )
         if self.sets % self.banks:
             raise ValueError(f"{self.sets} sets do not divide among {self.banks} banks")
+        if self.partition is not None and sum(self.partition) != self.associativity:
+            raise ValueError(f"the partition's shares must add up to {self.associativity} ways")
+        if self.partition and not self.shared:
+            raise ValueError("only a shared cache can have a partition")
+        if self.prefetcher and self.inclusion == "exclusive":
+            raise ValueError("an exclusive cache holds only victims, so it cannot prefetch")
         return self
 
     def unused(self) -> dict[str, str]:
         private = dict.fromkeys(["banks", "bank_cycles"], "the cache is not shared")
-        return {} if self.shared else private
+        one_set = {"index": "there is no choice of set"} if self.sets == self.banks else {}
+        return one_set | ({} if self.shared else private)

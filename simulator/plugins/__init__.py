@@ -3,24 +3,28 @@
 from simulator.machine.settings import Settings, section, setting
 from simulator.machine.units import Bytes, Count, Duration, Hertz
 from simulator.plugins.lookup import look_up, registered
-from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose, per_line, per_set, table
+from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose
 from simulator.plugins.prefetcher import Lookup, Prefetcher
 from simulator.plugins.replacement import (
     BYPASS,
     FETCH,
+    NEVER,
     PREFETCH,
     READ,
     WRITE,
     WRITEBACK,
     Access,
+    Oracle,
     Replacement,
 )
 from simulator.plugins.runner import PolicyRunner, run_hit, run_place
 from simulator.plugins.source import Block, Kind, Operation, Source, Traits, Turns, skip_steps
+from simulator.plugins.state import counter, per_line, per_set, register, table
 
 __all__ = [
     "BYPASS",
     "FETCH",
+    "NEVER",
     "PREFETCH",
     "READ",
     "WRITE",
@@ -36,6 +40,7 @@ __all__ = [
     "Kind",
     "Lookup",
     "Operation",
+    "Oracle",
     "Policy",
     "PolicyRunner",
     "Prefetcher",
@@ -45,9 +50,11 @@ __all__ = [
     "Traits",
     "Turns",
     "choose",
+    "counter",
     "look_up",
     "per_line",
     "per_set",
+    "register",
     "registered",
     "run_hit",
     "run_place",

@@ -1,17 +1,16 @@
 """Finding a plug-in by registered name, by `file.py:Class`, or by `module:Class`."""
 
 import functools
-import hashlib
 import importlib
 import importlib.metadata
 import importlib.util
 import pkgutil
-import sys
 import types
 from pathlib import Path
 from typing import Any
 
-from simulator.errors import InputError, PolicyError, unknown_name
+from simulator.errors import InputError, unknown_name
+from simulator.plugins.userfiles import run_file
 
 
 @functools.cache
@@ -45,7 +44,7 @@ def look_up(role: str, name: str) -> Any:
             raise InputError(f"name the class too, as in {name}:ClassName")
         raise unknown_name(role, name, registered(role))
     place, _, attribute = target.rpartition(":")
-    module = _run_file(Path(place)) if place.endswith(".py") else _import(place)
+    module = run_file(Path(place)) if place.endswith(".py") else _import(place)
     classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
     if not attribute:
         wanted = place.rpartition(".")[2].replace("_", "")
@@ -60,23 +59,3 @@ def _import(name: str) -> types.ModuleType:
         return importlib.import_module(name)
     except (ModuleNotFoundError, ValueError) as error:
         raise InputError(f"cannot import {name!r}: {error}") from None
-
-
-def _run_file(path: Path) -> types.ModuleType:
-    """Compiled from the source, as a `.pyc` misses an edit made within the same second."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    module = types.ModuleType(f"archsim_user_{hashlib.sha256(source).hexdigest()[:16]}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module  # pydantic and numba look a class's module up
-    folder = str(path.resolve().parent)
-    sys.path.append(folder)  # for helpers kept beside it
-    try:
-        exec(compile(source, path, "exec"), vars(module))
-    except Exception as error:
-        raise PolicyError(f"{path}: {type(error).__name__}: {error}") from error
-    finally:
-        sys.path.remove(folder)
-    return module

@@ -1,44 +1,24 @@
-"""What all policies share: settings, declared state, and how a machine names one."""
+"""What all policies share: settings, running state, and how a machine names one."""
 
-import dataclasses
 import functools
 import inspect
+import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, Final
 
-import numpy as np
 import pydantic
 
-from simulator.compiler import Struct, Table, Vector, inlined, shift_right
-from simulator.errors import InputError
+from simulator.compiler import Struct, code_digest, inlined, shift_right
+from simulator.compiler.diagnosis import explain_failure
+from simulator.compiler.structs import SCALARS
+from simulator.errors import InputError, PolicyError, unknown_name
 from simulator.machine.settings import Settings
 from simulator.plugins.lookup import look_up
+from simulator.plugins.state import State as State
+from simulator.plugins.state import declared_state
 
-
-@dataclasses.dataclass(frozen=True)
-class State:
-    """A policy's declaration of an array. `shape` is given the policy's settings and geometry."""
-
-    dtype: type
-    fill: int
-    shape: Callable[[Any], tuple[int, ...]]
-    dimensions: int
-
-
-def per_line(dtype: type, fill: int = 0) -> Any:
-    """An array indexed by `[set, way]`."""
-    return State(dtype, fill, lambda policy: (policy.sets, policy.ways), 2)
-
-
-def per_set(dtype: type, fill: int = 0) -> Any:
-    """An array indexed by `[set]`."""
-    return State(dtype, fill, lambda policy: (policy.sets,), 1)
-
-
-def table(dtype: type, length: int, fill: int = 0) -> Any:
-    """An array of a fixed length."""
-    return State(dtype, fill, lambda _: (length,), 1)
+GEOMETRY = ("sets", "ways", "cores", "line_bytes")
 
 
 class Policy(Settings):
@@ -59,6 +39,8 @@ def mix(value: int) -> int:
 class CompiledPolicy(Policy):
     """A policy whose methods are compiled. There, `self` also has the state and these fields."""
 
+    uses_pcs: ClassVar[bool] = False  # a result then says so if its source has none
+
     if typing.TYPE_CHECKING:
         sets: ClassVar[int]
         ways: ClassVar[int]
@@ -69,47 +51,95 @@ class CompiledPolicy(Policy):
     def random(self, count: int) -> int:
         """A whole number from 0 to `count - 1`, from the run's seeded stream."""
         self.random_state += 1
-        return (mix(self.random_state) & (2**63 - 1)) % count
+        return self.hash(self.random_state, count)
+
+    def hash(self, value: int, count: int) -> int:
+        """A whole number from 0 to `count - 1` that depends on every bit of the value."""
+        scrambled = mix(value) & (2**63 - 1)
+        return scrambled % count if count & (count - 1) else scrambled & (count - 1)
 
     def start(self) -> None:
         """Set up state that a plain fill value cannot. Runs once, as ordinary Python."""
 
+    def storage_bits(self) -> int | None:
+        """What hardware would keep, if that is not the sum of the declared state."""
+        return None
 
-def _declared_state(policy: type) -> dict[str, State]:
+
+def _methods(policy: Any) -> dict[str, Any]:
     members = {name: value for base in policy.__mro__[::-1] for name, value in vars(base).items()}
-    return {name: value for name, value in members.items() if isinstance(value, State)}
+    own = {name: value for name, value in members.items() if not hasattr(Policy, name)}
+    return {name: value for name, value in own.items() if inspect.isfunction(value)}
 
 
-@functools.cache
-def _running_class(policy: Any) -> Any:
-    """The struct that stands for `self` in a policy's methods."""
-    final, arrays = typing.cast(Any, Final), typing.cast(Any, {1: Vector, 2: Table})
-    fields: dict[str, Any] = dict.fromkeys(["sets", "ways", "cores", "line_bytes"], final[int])
-    fields["random_state"] = int
-    for name, field in policy.model_fields.items():
-        fields[name] = final[field.annotation]
-    for name, state in _declared_state(policy).items():
-        fields[name] = arrays[state.dimensions][state.dtype]
+def _constants(policy: CompiledPolicy) -> dict[str, Any]:
+    """Its settings, and the numbers among its class variables."""
+    shared = {name: getattr(policy, name, None) for name in sorted(policy.__class_vars__)}
+    return {name: value for name, value in shared.items() if type(value) in SCALARS} | dict(policy)
+
+
+def _check_definition(policy: CompiledPolicy) -> None:
+    """Refuse what would otherwise be ignored, or fail with an obscure message."""
+    cls = type(policy)
+    contract = next(base for base in cls.__mro__ if base.__module__.startswith(__package__))
+    hooks = [name for name in _methods(contract) if name.startswith("on_")]
+    for name in _methods(cls):
+        if name.startswith("on_") and name not in hooks:
+            raise PolicyError(f"{cls.__name__}: {unknown_name('hook', name, hooks)}")
+    for name, value in policy:
+        if type(value) not in SCALARS:
+            raise PolicyError(f"{cls.__name__}.{name}: a setting must be an int, float or bool")
+    for name in {*GEOMETRY} & {*dict(policy), *declared_state(cls)}:
+        raise PolicyError(f"{cls.__name__}.{name} is set by the simulator; choose another name")
+
+
+@functools.lru_cache(maxsize=256)
+def _running_class(policy: Any, constants: tuple[tuple[str, type], ...], _digest: str) -> Any:
+    """The struct that stands for `self` in a policy's methods.
+
+    The methods are copied, since numba would keep using the globals that it first saw them with.
+    """
+    fields = {name: typing.cast(Any, Final)[kind] for name, kind in constants}
+    fields |= {name: state.annotation for name, state in declared_state(policy).items()}
     methods = {
-        name: method
-        for name, method in inspect.getmembers(policy, inspect.isfunction)
-        if not hasattr(Policy, name)
+        name: types.FunctionType(f.__code__, f.__globals__, name, f.__defaults__, f.__closure__)
+        for name, f in _methods(policy).items()
     }
-    return type(policy.__name__, (Struct,), {"__annotations__": fields, **methods})
+    namespace = {"__annotations__": fields | {"random_state": int}, "_policy": policy, **methods}
+    return type(policy.__name__, (Struct,), namespace)
 
 
 def start_policy(policy: CompiledPolicy, seed: int, **geometry: int) -> Any:
     """Fresh running state for one cache."""
-    policy_class: Any = type(policy)
-    scalars = dict(policy) | geometry
-    sized = dataclasses.make_dataclass("Sized", scalars)(**scalars)
-    arrays: dict[str, Any] = {
-        name: np.full(state.shape(sized), state.fill, state.dtype)
-        for name, state in _declared_state(policy_class).items()
-    }
-    running = _running_class(policy_class)(**scalars, **arrays, random_state=seed)
-    running.start()
+    _check_definition(policy)
+    cls: Any = type(policy)
+    constants = _constants(policy) | {name: int(value) for name, value in geometry.items()}
+    kinds: Any = tuple((name, type(value)) for name, value in constants.items())
+    running_class = _running_class(cls, kinds, code_digest(list(_methods(cls).values())))
+    sized = types.SimpleNamespace(**constants)
+    try:
+        state = {name: each.initial(sized) for name, each in declared_state(cls).items()}
+        running = running_class(**constants, **state, random_state=seed)
+        running.start()
+    except InputError:
+        raise
+    except Exception as error:
+        raise PolicyError(f"{cls.__name__} cannot start: {explain_failure(error)}") from error
     return running
+
+
+def storage_bits(running: Any) -> int:
+    """How much state a running policy stands for in hardware."""
+    stated = running.storage_bits()
+    if stated is not None:
+        return int(stated)
+    declared = declared_state(running._policy)
+    return sum(state.total_bits(running, getattr(running, n)) for n, state in declared.items())
+
+
+def read_counters(running: Any) -> dict[str, int]:
+    declared = declared_state(running._policy)
+    return {name: getattr(running, name) for name, state in declared.items() if state.reported}
 
 
 class Choice(str):
@@ -126,6 +156,12 @@ class Choice(str):
 
     __hash__ = str.__hash__
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A class from a file exists only in this process, so another one runs the file too."""
+        if ".py:" in self:
+            return choose, (self.policy.role, {"name": str(self), **_given(self.policy)})
+        return Choice, (str(self),), vars(self)
+
     def describe(self) -> str | dict[str, Any]:
         """Its form in a machine file: the name, or a table of the name and its settings."""
         settings = self.policy.model_dump(mode="json", exclude_none=True)
@@ -135,14 +171,17 @@ class Choice(str):
         """The policy as its file stands now."""
         if ".py:" not in self:
             return self.policy
-        given = {name: getattr(self.policy, name) for name in self.policy.model_fields_set}
-        return look_up(self.policy.role, self)(**given)
+        return look_up(self.policy.role, self)(**_given(self.policy))
+
+
+def _given(policy: Policy) -> dict[str, Any]:
+    return {name: getattr(policy, name) for name in policy.model_fields_set}
 
 
 def choose(role: str, value: object) -> Choice:
     """Resolve a name, class or configured policy, or a mapping of one (`name`) and its settings."""
     settings = dict(value) if isinstance(value, Mapping) else {"name": value}
-    chosen = settings.pop("name", None)
+    chosen: Any = settings.pop("name", None)
     if isinstance(chosen, Choice):
         name, chosen = str(chosen), chosen.policy
     elif isinstance(chosen, str):
@@ -151,9 +190,10 @@ def choose(role: str, value: object) -> Choice:
     else:
         name = getattr(chosen, "__name__", type(chosen).__name__)
     if isinstance(chosen, Policy):
-        settings = {key: getattr(chosen, key) for key in chosen.model_fields_set} | settings
+        settings = _given(chosen) | settings
         chosen = type(chosen)
-    if not (isinstance(chosen, type) and issubclass(chosen, Policy) and chosen.role == role):
+    is_policy = isinstance(chosen, type) and issubclass(chosen, Policy)
+    if not is_policy or getattr(chosen, "role", None) != role:
         raise InputError(f"{name} is not a {role} policy")
     choice = Choice(name)
     choice.policy = chosen(**settings)

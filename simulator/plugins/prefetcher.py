@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 
 from simulator.compiler import Struct
-from simulator.compiler.hooks import Hook, compile_hook
-from simulator.plugins.policy import CompiledPolicy, table
+from simulator.compiler.checking import python_hook
+from simulator.compiler.hooks import Event, Hook, compile_hook
+from simulator.errors import PolicyError
+from simulator.plugins.policy import CompiledPolicy
+from simulator.plugins.state import table
 
 MOST_REQUESTS = 64  # per record; any more are dropped
 
 
-class Lookup(Struct):
+class Lookup(Event):
     """What a prefetcher is told of each look-up, other than write-backs and its own."""
 
     line: int = 0
@@ -28,7 +31,7 @@ class Prefetcher(CompiledPolicy):
 
     role = "prefetcher"
 
-    requests = table(np.int64, 1 + MOST_REQUESTS)  # a count, then the lines
+    requests = table(np.int64, 1 + MOST_REQUESTS, bits=0)  # a count, then the lines
 
     def on_access(self, access: Lookup) -> None:
         """Call `self.prefetch` for each line wanted."""
@@ -46,5 +49,7 @@ def _train(policy: Any, access: Lookup) -> int:
     return 0
 
 
-def prefetcher_hook(running: Struct) -> Hook:
-    return compile_hook(_train, running, Lookup)
+def prefetcher_hook(policy: Prefetcher, running: Struct, checking: bool) -> Hook:
+    if type(policy).on_access is Prefetcher.on_access:
+        raise PolicyError(f"{type(policy).__name__} needs a method on_access(self, access)")
+    return (python_hook if checking else compile_hook)(_train, running, Lookup)

@@ -1,0 +1,1 @@
+"""What is learned from the look-ups of a cache: miss curves, causes of misses, the future."""

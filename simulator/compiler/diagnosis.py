@@ -1,0 +1,49 @@
+"""Turns a failure in a user's code into its cause and the line to look at."""
+
+import linecache
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+
+WRONG_RETURN = "a hook returns"
+
+_NOT_THE_USERS = (str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib")))
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_PLACE = re.compile(r'File "(.+?)", line (\d+)| at (\S.*?) \((\d+)\)$', re.MULTILINE)
+_DIGEST = re.compile(r"_[0-9a-f]{16}\b")
+# Lines with which numba introduces the error of a function that it was compiling for another.
+_WRAPPING = re.compile(r"Failed in nopython mode pipeline|- Resolution failure|Internal error at")
+
+
+def _at(cause: str, places: list[tuple[str, int]]) -> str:
+    """With the first of the places that is in the user's code, if any is."""
+    for path, line in places:
+        if not str(Path(path).absolute()).startswith(_NOT_THE_USERS):
+            linecache.checkcache(path)
+            return f"{cause}\n  {path}, line {line}: {linecache.getline(path, line).strip()}"
+    return cause
+
+
+def explain_failure(error: BaseException) -> str:
+    """An exception from plain Python."""
+    if isinstance(error, SyntaxError):
+        return _at(f"SyntaxError: {error.msg}", [(error.filename or "", error.lineno or 0)])
+    frames = traceback.extract_tb(error.__traceback__)[::-1]
+    places = [(f.filename, f.lineno or 0) for f in frames if not f.filename.startswith("<frozen")]
+    first_line = str(error).strip().partition("\n")[0]
+    return _at(f"{type(error).__name__}: {first_line}", places)
+
+
+def explain_refusal(error: Exception) -> str:
+    """An error from numba, whose page of text starts with the innermost cause and place."""
+    text = _COLOUR.sub("", str(error))
+    lines = [line.strip() for line in text.splitlines()]
+    causes = [line for line in lines if line and not _WRAPPING.match(line)]
+    cause = causes[0]
+    if own := [line for line in causes if line.startswith(f"TypingError: {WRONG_RETURN}")]:
+        cause = own[0].removeprefix("TypingError: ")
+    elif cause.startswith("No implementation of function"):
+        cause = "these types do not fit: " + causes[1].removeprefix(">>> ")
+    places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)]
+    return _at(_DIGEST.sub("", cause), places)

@@ -1,0 +1,75 @@
+"""Running a user's file, and the helpers beside it, as they stand now.
+
+Python would reuse an imported helper, and its `.pyc` misses an edit made within the same second.
+"""
+
+import hashlib
+import importlib
+import importlib.machinery
+import os
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+from simulator.compiler.diagnosis import explain_failure
+from simulator.errors import InputError, PolicyError
+
+OWN_PACKAGES = ("simulator", "traces", "policies", "workloads")
+
+
+class _FromSource(importlib.machinery.SourceFileLoader):
+    def get_code(self, fullname: str) -> types.CodeType:
+        return compile(Path(self.path).read_bytes(), self.path, "exec")
+
+
+class _Helpers:
+    """Finds the modules and packages in one folder, unless they are installed elsewhere."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = f"{folder}{os.sep}"
+
+    def holds(self, name: str, file: str | None) -> bool:
+        top = name.partition(".")[0]
+        if not file or not file.endswith(".py") or top in OWN_PACKAGES:
+            return False
+        return file.startswith((f"{self.folder}{top}.py", f"{self.folder}{top}{os.sep}"))
+
+    def is_stale(self, name: str) -> bool:
+        """Whether an imported module is from here, or is another file's helper of any name."""
+        module = getattr(sys.modules[name], "__dict__", {})
+        is_helper = isinstance(module.get("__loader__"), _FromSource)
+        return is_helper or self.holds(name, module.get("__file__"))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec is None or not self.holds(name, spec.origin):
+            return None
+        spec.loader = _FromSource(name, str(spec.origin))
+        return spec
+
+
+def run_file(path: Path) -> types.ModuleType:
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    module = types.ModuleType(f"archsim_user_{hashlib.sha256(source).hexdigest()[:16]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # pydantic and numba look a class's module up
+
+    helpers = _Helpers(path.resolve().parent)
+    stale = {name: sys.modules.pop(name) for name in list(sys.modules) if helpers.is_stale(name)}
+    sys.path.append(helpers.folder)
+    sys.meta_path.insert(0, helpers)
+    importlib.invalidate_caches()
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        raise PolicyError(f"{path}: {explain_failure(error)}") from error
+    finally:
+        sys.meta_path.remove(helpers)
+        sys.path.remove(helpers.folder)
+        for name, old in stale.items():
+            sys.modules.setdefault(name, old)
+    return module
