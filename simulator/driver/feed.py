@@ -80,7 +80,7 @@ class Feed:
             raise InputError(f"{self.source.name} gave a block with columns of unequal length")
         self._block = block
         records.kind, records.size = block.kind, block.size
-        records.address = block.address.view(np.int64)
+        records.address = records.virtual = block.address.view(np.int64)
         if self.pages:
             records.address = self.pages.translate(block.kind, records.address)
         records.pc = (EMPTY.address if block.pc is None else block.pc).view(np.int64)

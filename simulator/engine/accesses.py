@@ -58,6 +58,11 @@ def _ask(chip: Chip, core: Core, cache: Cache, request: Request) -> Reply:
 
 
 @inlined
+def _virtual(core: Core) -> int:
+    return core.records.virtual[core.records.cursor]
+
+
+@inlined
 def _pass_filter(core: Core, column: int, crossings: int) -> None:
     core.filter.passed[column] += 1
     core.filter.crossings[column] += crossings
@@ -79,7 +84,7 @@ def operand_time(chip: Chip, core: Core, time: int) -> tuple[int, int]:
 @inlined
 def data_start(chip: Chip, core: Core, address: int) -> tuple[int, int]:
     """When a load or store can look in L1, and what to blame if that is late."""
-    walk = translation_cycles(core.data_tlb, address) if unlikely(core.translates) else 0
+    walk = translation_cycles(core.data_tlb, _virtual(core)) if unlikely(core.translates) else 0
     if not chip.timed:
         return 0, FROM_L1
     if unlikely(walk > 0) and core.in_order:
@@ -95,7 +100,7 @@ def data_start(chip: Chip, core: Core, address: int) -> tuple[int, int]:
 def fetch(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
     """`crossings` is NONE unless the filter passes the access; likewise below."""
     if unlikely(core.translates):
-        walk = translation_cycles(core.instruction_tlb, address)
+        walk = translation_cycles(core.instruction_tlb, _virtual(core))
         if walk > 0 and chip.timed:
             hold(core, core.cycle + walk, TRANSLATING)
     if crossings != NONE:

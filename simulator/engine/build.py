@@ -8,7 +8,7 @@ import numpy as np
 from simulator.compiler import Rows
 from simulator.engine.branches import build_predictor
 from simulator.engine.calendar import build_calendar
-from simulator.engine.chip import Chip
+from simulator.engine.chip import STRICT_LEADS, Chip
 from simulator.engine.coherence import COUNTS
 from simulator.engine.core import (
     CAUSES,
@@ -47,7 +47,8 @@ def build_chip(machine: Machine, placements: Sequence[Placement], seed: int, spl
     most_backlog = 64 + len(cores) * (machine.core.load_queue + machine.core.store_buffer)
     mesh = machine.mesh and build_mesh(machine.mesh, wiring.new_clock(machine.mesh.frequency))
     dram = machine.dram and build_dram(machine.dram, wiring.memory_line, steps + 2**16)
-    chip = Chip(
+    lead = machine.lead * cores[0].clock.period
+    return Chip(
         cores=cores,
         first_cores=np.array([spaces.index(space) for space in sorted(set(spaces))]),
         timed=True,
@@ -72,11 +73,11 @@ def build_chip(machine: Machine, placements: Sequence[Placement], seed: int, spl
         sync=build_sync(len(cores)),
         skipper=build_skipper(machine, seed),
         queue=build_queue(len(cores)),
-        lead=machine.lead * cores[0].clock.period,
+        full_lead=lead,
+        strict_until=STRICT_LEADS * lead if coherent else 0,
         turn_cores=NO_NUMBERS,
         turn_steps=NO_NUMBERS,
     )
-    return chip
 
 
 def _build_core(wiring: Wiring, number: int, splits: bool) -> Core:
@@ -101,6 +102,7 @@ def _build_core(wiring: Wiring, number: int, splits: bool) -> Core:
         records=Records(
             kind=np.zeros(0, np.uint8),
             address=NO_NUMBERS,
+            virtual=NO_NUMBERS,
             size=np.zeros(0, np.uint16),
             pc=NO_NUMBERS,
             dependence=np.zeros(0, np.uint8),

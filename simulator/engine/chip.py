@@ -21,6 +21,8 @@ from simulator.engine.timeline import Timeline
 PROCEED, YIELDED, BLOCKED = range(3)
 NEEDS_RECORDS, NEEDS_TURNS, LOG_FULL, EXHAUSTED, AT_STOP, AT_PAUSE, AT_REST = range(3, 10)
 
+STRICT_LEADS = 4  # how long strict order lasts, in leads
+
 
 class Chip(Struct):
     cores: tuple[Core, ...]
@@ -41,7 +43,9 @@ class Chip(Struct):
     restarting: bool = True  # queue every stopped core that is not finishing
     flushed: bool = False  # DRAM has been told to issue the writes that it was holding
     running: int = NONE  # the core whose turn it is
-    lead: Final[int]  # as a time
+    full_lead: Final[int]  # as a time
+    lead: int = 0  # what the running core may use
+    strict_until: int  # no lead before this, while threads are finding new lines to contend for
     pause: int = NEVER  # return to Python once every core has reached this time
     horizon: int = NEVER  # up to this time, the running core comes before everything else
     alarm: int = NEVER  # past this, the running core must yield or pause
@@ -62,6 +66,7 @@ def look_ahead(chip: Chip) -> None:
     """Work out how far the running core may go. Needed after anything that adds an event."""
     dram_time = next_dram_event(chip)
     chip.horizon = min(last_time_first(chip.queue, chip.running), dram_time - (dram_time != NEVER))
+    chip.lead = chip.full_lead if chip.horizon >= chip.strict_until else 0
     chip.alarm = min(chip.horizon, NEVER - chip.lead) + chip.lead
     if chip.horizon >= chip.pause:
         chip.alarm = min(chip.alarm, chip.pause - 1)

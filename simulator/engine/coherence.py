@@ -16,8 +16,8 @@ from simulator.engine.cache import (
     change_state,
     slot_of,
 )
-from simulator.engine.chip import Chip, log_event
-from simulator.engine.core import Core
+from simulator.engine.chip import STRICT_LEADS, Chip, log_event
+from simulator.engine.core import Core, now
 from simulator.engine.directory import add_holder, drop_holder, has_others, locate, others
 from simulator.engine.dram import channel_of
 from simulator.engine.log import INVALIDATED
@@ -102,6 +102,13 @@ def _strongest(core: Core, line: int) -> int:
     return held
 
 
+@inlined
+def _note_new_contention(chip: Chip, holder: Core, arrival: int) -> None:
+    """The holder may have run ahead on this fresh line, and would on the next ones too."""
+    if arrival > now(holder) - chip.full_lead:
+        chip.strict_until = max(chip.strict_until, now(holder) + STRICT_LEADS * chip.full_lead)
+
+
 @compiled
 def _snoop(chip: Chip, core: Core, line: int, event: int) -> Snooped:
     """Apply another core's read or write to each of this core's copies."""
@@ -114,7 +121,10 @@ def _snoop(chip: Chip, core: Core, line: int, event: int) -> Snooped:
         state = int(cache.lines[slot, STATE])
         held = max(held, state)
         if chip.timed:
-            ready = later(chip.timeline, ready, chip.timeline.cells[cache.first_arrival + slot])
+            arrival = chip.timeline.cells[cache.first_arrival + slot]
+            ready = later(chip.timeline, ready, arrival)
+            if not cache.lines[slot, CONTENDED] and (event == OTHER_WRITE or is_dirty(state)):
+                _note_new_contention(chip, core, arrival)
         cache.lines[slot, CONTENDED] |= is_dirty(state)
         change_state(cache, slot, chip.protocol.next_state[state, event])
         if event == OTHER_WRITE:

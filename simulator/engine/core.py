@@ -31,6 +31,7 @@ class Records(Struct):
 
     kind: Vector[np.uint8]
     address: Vector[np.int64]
+    virtual: Vector[np.int64]  # the address before any page mapping
     size: Vector[np.uint16]
     pc: Vector[np.int64]
     dependence: Vector[np.uint8]

@@ -215,7 +215,7 @@ def test_the_default_lead_is_close_to_strict_order(pattern, machine):
 
 def test_lead_takes_effect():
     """Within its lead, a core goes on hitting a line that the other has yet to take."""
-    trace = Records([("r", A)] * 200, [("c", 300), ("w", A)])
+    trace = Records([("r", A), ("c", 10_000), *[("r", A)] * 200], [("c", 10_400), ("w", A)])
     misses = [
         simulate(trace, TWO.set({"lead": lead})).stats["l1d.read_misses"] for lead in (0, 1000)
     ]

@@ -1,3 +1,4 @@
+import itertools
 import signal
 import subprocess
 import sys
@@ -98,7 +99,7 @@ def test_conservation(machine, sources):
         return stats[f"{level}.reads"] + stats[f"{level}.fetches"]
 
     levels = [*dict.fromkeys(name[:2] for name in names), "memory"]
-    for upper, lower in zip(levels, levels[1:], strict=False):
+    for upper, lower in itertools.pairwise(levels):
         fills = sum(stats.get(f"{name}.bytes_in", 0) for name in names if name[:2] == upper) // 32
         private = [not c.shared for name, c in machine.caches.items() if name[:2] in (upper, lower)]
         at_directory = private[0] and (lower == "memory" or not private[-1])
