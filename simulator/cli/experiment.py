@@ -60,9 +60,10 @@ class Experiment(Options):
         if self.format and all(map(is_workload, words)):
             raise InputError("--format would have no effect on a workload")
         opened = {word: open_source(word, self.format, {}) for word in words}
-        options = {key: value for key, value in self if key in Options.model_fields}
+        sources = [[opened[word] for word in mix] for mix in mixes]
+        options = self.model_fields_set & set(Options.model_fields)
         return Sweep(
-            [[opened[word] for word in mix] for mix in mixes],
+            [mix if len(mix) > 1 or self.weighted_speedup else mix[0] for mix in sources],
             self.machines,
             self.vary,
             set=self.changes,
@@ -70,12 +71,16 @@ class Experiment(Options):
             function=self._function(),
             baseline=self.baseline,
             statistic=self.statistic,
-            **{key: options[key] for key in options if key in self.model_fields_set},
+            **{key: getattr(self, key) for key in options},
         )
 
     def _function(self) -> Function:
         if self.weighted_speedup and (self.sample or self.functional):
             raise InputError("weighted speedup needs whole, timed runs")
+        if self.sample:
+            from simulator.cli.sampled import Sampled
+
+            return Sampled()
         return simulate_mix if self.weighted_speedup else simulate
 
 

@@ -14,7 +14,7 @@ from simulator.errors import InputError, unknown_name
 from simulator.machine.settings import flatten
 from simulator.results.result import Result
 from simulator.results.summary import CACHES
-from simulator.sweeps.store import writing
+from simulator.results.writing import writing
 
 if TYPE_CHECKING:
     import pandas as pd

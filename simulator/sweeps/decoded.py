@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from xopen import xopen
 
 from simulator.plugins.source import Block, Source, Traits, Turns, skip_steps
-from simulator.sweeps.store import writing
+from simulator.results.writing import writing
 
 
 class _Frame(NamedTuple):

@@ -5,28 +5,25 @@ import dataclasses
 import inspect
 import itertools
 import math
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from simulator.driver.driver import share_cores
 from simulator.driver.options import Options
-from simulator.errors import InputError
-from simulator.machine.machine import Machine, presets
-from simulator.machine.settings import Settings, flatten
+from simulator.errors import InputError, unknown_name
+from simulator.machine.machine import Machine
+from simulator.machine.settings import Settings, dotted_keys, flatten
 from simulator.plugins.policy import Policy
 from simulator.plugins.source import Source
 from simulator.results.result import Result
 from simulator.results.runs import describe
+from simulator.sweeps.names import Entry, map_programs, name_machines, name_sources, programs_of
 
 MOST_RUNS = 100_000
 WORKLOAD = "workload."
 OWN_COLUMNS = ("source", "machine", "seed", "error")
 
-Programs = tuple[Source, ...]  # one source, or the several of a mix
-MachineLike = Machine | str | os.PathLike[str]
 Function = Callable[..., Result]
 
 
@@ -35,9 +32,18 @@ class Run:
     """One cell of the grid."""
 
     labels: dict[str, Any]  # its source, machine, varied values and seed, as the table shows them
-    programs: Programs
+    source: Entry
     machine: Machine
     options: dict[str, Any]
+
+    @property
+    def programs(self) -> list[Source]:
+        return programs_of(self.source)
+
+    def preparation(self, function: Function) -> Callable[[], Source] | None:
+        """A function's `prepare` gives a call that makes the source which it really runs."""
+        prepare = getattr(function, "prepare", None)
+        return prepare(self.source, self.machine, **self.options) if prepare else None
 
 
 class Case(NamedTuple):
@@ -59,28 +65,29 @@ def expand(
     axes = {key: _cases(key, values) for key, values in _axes(vary)}
     _check_overlap(axes, fixed)
     seeds = range(seeds) if isinstance(seeds, int) else list(seeds)
-    named_sources, named_machines = _name_sources(sources), _name_machines(machines)
+    named_sources, named_machines = name_sources(sources), name_machines(machines)
     count = math.prod(map(len, [named_sources, named_machines, seeds, *axes.values()]))
     if not 0 < count <= MOST_RUNS:
         raise InputError(f"a sweep has from 1 to {MOST_RUNS:,} runs; this one has {count:,}")
-    _check_distinct("seeds", list(seeds))
+    seeds = [Options(seed=seed).seed for seed in seeds]
+    _check_distinct("seed", seeds)
 
-    keywords = _keywords(function)
+    signature = inspect.signature(function)
     by_source: dict[str, list[Run]] = {name: [] for name in named_sources}
     for (name, base), *cases in itertools.product(named_machines.items(), *axes.values()):
         labels = {"machine": name} | {k: c.label for k, c in zip(axes, cases, strict=True)}
         changes = dict(fixed) | {k: v for case in cases for k, v in case.changes.items()}
-        options = {key: changes.pop(key) for key in list(changes) if key in keywords}
         workload = {key: changes.pop(key) for key in list(changes) if key.startswith(WORKLOAD)}
         try:
+            options = _take_options(changes, signature)
             machine = base.set(changes)
-            seeded = [_resolve(options | {"seed": seed}) for seed in seeds]
-            for source, programs in _set_workloads(named_sources, workload):
-                share_cores(programs, machine.cores)
-                by_source[source] += [
-                    Run({"source": source, **labels, "seed": o["seed"]}, programs, machine, o)
-                    for o in seeded
-                ]
+            for source, entry in _set_workloads(named_sources, workload).items():
+                share_cores(programs_of(entry), machine.cores)
+                for seed in seeds:
+                    run_labels = {"source": source, **labels, "seed": seed}
+                    run = Run(run_labels, entry, machine, options | {"seed": seed})
+                    run.preparation(function)
+                    by_source[source].append(run)
         except InputError as error:
             raise type(error)(f"{describe(labels)}: {error}") from None
     return [run for runs in by_source.values() for run in runs]
@@ -138,7 +145,7 @@ def _label(value: Any) -> str | int | float:
 def _check_distinct(what: str, labels: Sequence[Any]) -> None:
     for label, count in collections.Counter(labels).items():
         if count > 1:
-            raise InputError(f"{label} is given twice among the {what.removesuffix('s')} values")
+            raise InputError(f"{label} is given twice among the values of {what}")
 
 
 def _check_overlap(axes: Mapping[str, list[Case]], fixed: Mapping[str, Any]) -> None:
@@ -151,68 +158,36 @@ def _check_overlap(axes: Mapping[str, list[Case]], fixed: Mapping[str, Any]) -> 
             owners[key] = f"varied by {axis}"
 
 
-def _keywords(function: Function) -> set[str]:
-    """The options of a run, and what else the function takes after the source and machine."""
-    parameters = list(inspect.signature(function).parameters.values())[2:]
-    return {*Options.model_fields, *(p.name for p in parameters if p.kind != p.VAR_KEYWORD)}
+def _take_options(changes: dict[str, Any], signature: inspect.Signature) -> dict[str, Any]:
+    """Move out the options of a run, and the function's own: `a.b` goes into its parameter `a`.
+
+    Units are parsed and defaults are left out, so that equal runs look equal.
+    """
+    parameters = [p.name for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD][2:]
+    common, own = {}, dict[str, Any]()
+    for key in list(changes):
+        name, _, inner = key.partition(".")
+        if key in Options.model_fields:
+            common[key] = changes.pop(key)
+        elif name in parameters:
+            own[name] = own.get(name, {}) | {inner: changes.pop(key)} if inner else changes.pop(key)
+        elif name not in Machine.model_fields:
+            known = [*dotted_keys(Machine), *Options.model_fields, *parameters]
+            raise unknown_name("setting", key, known)
+    options = Options(**common).model_dump(exclude_defaults=True) | own
+    try:
+        signature.bind(None, None, **options, seed=0)
+    except TypeError as error:
+        raise InputError(f"this kind of run cannot take these options: {error}") from None
+    return options
 
 
-def _resolve(options: dict[str, Any]) -> dict[str, Any]:
-    """With units parsed and defaults left out, so that equal runs look equal."""
-    common = Options(**{key: v for key, v in options.items() if key in Options.model_fields})
-    own = {key: value for key, value in options.items() if key not in Options.model_fields}
-    return common.model_dump(exclude_defaults=True) | {"seed": common.seed} | own
+def _set_workloads(sources: dict[str, Entry], changes: Mapping[str, Any]) -> dict[str, Entry]:
+    def change(source: Source) -> Source:
+        return source.set(own) if own and isinstance(source, Settings) else source
 
-
-def _set_workloads(
-    sources: Mapping[str, Programs], changes: Mapping[str, Any]
-) -> Iterator[tuple[str, Programs]]:
     own = {key.removeprefix(WORKLOAD): value for key, value in changes.items()}
-    if own and not any(isinstance(p, Settings) for mix in sources.values() for p in mix):
+    programs = (program for entry in sources.values() for program in programs_of(entry))
+    if own and not any(isinstance(program, Settings) for program in programs):
         raise InputError(f"{next(iter(changes))} would have no effect on a trace")
-    for name, programs in sources.items():
-        yield name, tuple(p.set(own) if own and isinstance(p, Settings) else p for p in programs)
-
-
-def _name_sources(given: Any) -> dict[str, Programs]:
-    def programs_of(entry: Any) -> Programs:
-        programs = tuple(entry) if isinstance(entry, (list, tuple)) else (entry,)
-        if not programs or not all(isinstance(program, Source) for program in programs):
-            raise InputError(f"{entry!r} is not a source, such as open_trace(path), or a mix")
-        return programs
-
-    def long_name(source: Source) -> str:
-        return next((f"{path.parent.name}/{source.name}" for path in source.files()), source.name)
-
-    if isinstance(given, Mapping):
-        return {str(name): programs_of(entry) for name, entry in given.items()}
-    mixes = [programs_of(entry) for entry in _several(given)]
-    names = ["+".join(program.name for program in mix) for mix in mixes]
-    if len(set(names)) < len(names):
-        names = ["+".join(map(long_name, mix)) for mix in mixes]
-    return dict(zip(_numbered(names), mixes, strict=True))
-
-
-def _name_machines(given: Any) -> dict[str, Machine]:
-    def load(entry: MachineLike) -> Machine:
-        return entry if isinstance(entry, Machine) else Machine.load(entry)
-
-    def name_of(entry: MachineLike) -> str:
-        if isinstance(entry, Machine):
-            return next((name for name in presets() if Machine.load(name) == entry), "custom")
-        return Path(entry).stem
-
-    if isinstance(given, Mapping):
-        return {str(name): load(entry) for name, entry in given.items()}
-    entries = _several(given)
-    return dict(zip(_numbered(list(map(name_of, entries))), map(load, entries), strict=True))
-
-
-def _several(given: Any) -> list[Any]:
-    single = isinstance(given, (str, Source, Machine)) or not isinstance(given, Iterable)
-    return [given] if single else list(given)
-
-
-def _numbered(names: list[str]) -> list[str]:
-    counts = collections.Counter(names)
-    return [f"{name} #{n}" if counts[name] > 1 else name for n, name in enumerate(names, 1)]
+    return {name: map_programs(change, entry) for name, entry in sources.items()}

@@ -55,6 +55,9 @@ class Identities:
             self._known[id(value)] = value, digest.hexdigest()
         return self._known[id(value)][1]
 
+    def equate(self, copy: Any, original: Any) -> None:
+        self._known[id(copy)] = copy, self.of(original)
+
     def _parts(self, value: Any) -> Iterator[str | memoryview]:
         if isinstance(value, Choice):
             yield self.of(value.policy)

@@ -3,9 +3,11 @@
 import collections
 import dataclasses
 import functools
+import math
 import secrets
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from simulator.errors import InputError
 from simulator.plugins.source import Source
@@ -13,6 +15,7 @@ from simulator.results.result import Result
 from simulator.sweeps.decoded import Decoded, decode, is_slow
 from simulator.sweeps.grid import Function, Run
 from simulator.sweeps.identity import Identities, stamp
+from simulator.sweeps.names import Entry, map_programs
 from simulator.sweeps.store import Store
 from simulator.sweeps.workers import Backend, Failure
 
@@ -48,8 +51,7 @@ class Job:
 
     def _simulate(self) -> Result:
         run = self.run
-        source = run.programs[0] if len(run.programs) == 1 else list(run.programs)
-        result = self.function(source, run.machine, **run.options)
+        result = self.function(run.source, run.machine, **run.options)
         if not isinstance(result, Result):
             raise InputError(f"the function gave {type(result).__name__}, not a Result")
         for path, before in self.stamps.items():
@@ -62,41 +64,62 @@ class Job:
         """How far into each thread the run reads."""
         options = self.run.options
         before = options.get("fast_forward", 0) + options.get("warmup", 0)
-        return before + options.get("limit", float("inf"))
+        return before + options.get("limit", math.inf)
+
+    def reading(self, source: Entry) -> Self:
+        return dataclasses.replace(self, run=dataclasses.replace(self.run, source=source))
 
 
-def _try_decoding(source: Source, steps: float, path: Path) -> Source | None:
-    """A damaged trace stays as it is: each run that reaches the damage then reports it."""
+@dataclasses.dataclass
+class Sharing:
+    """Does once what several runs would each do to a source, and keeps the records in a folder."""
+
+    folder: Path
+    backend: Backend
+    identities: Identities
+
+    def decode(self, jobs: dict[str, Job]) -> dict[str, Job]:
+        """The same jobs, with a quick copy in place of each slow trace."""
+        slow = [(s, job.steps) for job in jobs.values() for s in job.run.programs if is_slow(s)]
+        quick = {}
+        for (source, _), copy in zip(slow, self._copy(slow), strict=True):
+            if copy and id(source) not in quick:
+                quick[id(source)] = dataclasses.replace(copy, name=source.name)
+                self.identities.equate(quick[id(source)], source)
+        return {
+            key: job.reading(map_programs(lambda s: quick.get(id(s), s), job.run.source))
+            for key, job in jobs.items()
+        }
+
+    def prepare(self, jobs: dict[str, Job]) -> dict[str, Job]:
+        """The same jobs, with the sources that their function would make from theirs."""
+        makers = {key: job.run.preparation(job.function) for key, job in jobs.items()}
+        wanted = {key: (make, math.inf) for key, make in makers.items() if make}
+        copies = zip(wanted, self._copy(list(wanted.values())), strict=True)
+        return jobs | {key: jobs[key].reading(copy) for key, copy in copies if copy}
+
+    def _copy(self, uses: Sequence[tuple[Any, float]]) -> list[Decoded | None]:
+        """A copy for each use of a source that has several, as long as the longest needs."""
+        alike = collections.defaultdict(list)
+        for use in uses:
+            alike[self.identities.of(use[0])].append(use)
+        tasks = {
+            key: functools.partial(_try_decoding, *max(same, key=lambda use: use[1]), self.folder)
+            for key, same in alike.items()
+            if len(same) > 1
+        }
+        copies = {key: copy for key, copy in self.backend(tasks) if isinstance(copy, Decoded)}
+        return [copies.get(self.identities.of(source)) for source, _ in uses]
+
+
+def _try_decoding(
+    source: Source | Callable[[], Source], steps: float, folder: Path
+) -> Decoded | None:
+    """A damaged source stays as it is: each run that reaches the damage then reports it."""
     try:
-        return decode(source, steps, path)
-    except InputError:
+        made = source if isinstance(source, Source) else source()
+        return decode(made, steps, folder / secrets.token_hex(8))
+    except Exception as error:
+        if isinstance(error, OSError) and str(error.filename).startswith(str(folder)):
+            raise
         return None
-
-
-def decode_once(
-    jobs: dict[str, Job], identities: Identities, folder: Path, backend: Backend
-) -> dict[str, Job]:
-    """The same jobs, with each slow trace that several of them read replaced by a quick copy."""
-    readers = collections.defaultdict(list)
-    for job in jobs.values():
-        for source in filter(is_slow, job.run.programs):
-            readers[identities.of(source)].append((source, job.steps))
-    tasks = {
-        key: functools.partial(
-            _try_decoding, *max(uses, key=lambda use: use[1]), folder / secrets.token_hex(8)
-        )
-        for key, uses in readers.items()
-        if len(uses) > 1
-    }
-    copies = {key: copy for key, copy in backend(tasks) if isinstance(copy, Decoded)}
-
-    def quick(source: Source) -> Source:
-        copy = copies.get(identities.of(source))
-        return dataclasses.replace(copy, name=source.name) if copy else source
-
-    return {
-        key: dataclasses.replace(
-            job, run=dataclasses.replace(job.run, programs=tuple(map(quick, job.run.programs)))
-        )
-        for key, job in jobs.items()
-    }

@@ -65,7 +65,11 @@ class _Pickler(cloudpickle.Pickler):
         function = getattr(value, "function", None) if type(value).__name__ == "_Compiled" else None
         if function and function.__module__.partition(".")[0] not in PACKAGES:
             return type(value), (function, value.targetoptions["attribute"])
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and issubclass(value, Settings) and reduced != NotImplemented:
+            # pydantic keeps all the local variables of the function that defined the class.
+            reduced[2][0]["__pydantic_parent_namespace__"] = None
+        return reduced
 
 
 def _users_modules() -> list[Any]:

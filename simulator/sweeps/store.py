@@ -5,22 +5,14 @@ import dataclasses
 import fcntl
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from simulator.errors import InputError
-from simulator.files import atomic_output
+from simulator.files import check_output
 from simulator.results.result import Result
-
-
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """As `atomic_output`, and an error such as a full disk names the file."""
-    try:
-        with atomic_output(path) as partial:
-            yield partial
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+from simulator.results.runs import OUTPUTS
+from simulator.results.writing import writing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,12 +40,14 @@ class Store:
             partial.write_text(json.dumps(result.to_dict(), allow_nan=False))
 
     @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self, inputs: Collection[Path]) -> Iterator[None]:
         """The last sweep to leave clears away the decoded traces, and what killed ones left."""
         if self.folder.is_file():
             raise InputError(f"{self.folder} is a file, and a sweep writes a folder")
         runs = self.folder / "runs"
         runs.mkdir(parents=True, exist_ok=True)
+        for name in OUTPUTS:
+            check_output(self.folder / name, inputs)
         with (runs / ".users").open("a+") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
             self.decoded.mkdir(exist_ok=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import os
 import tempfile
@@ -11,19 +10,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.errors import InputError
-from simulator.files import check_output
 from simulator.machine.settings import flatten
 from simulator.plugins.source import Source
 from simulator.results.result import Result
-from simulator.results.runs import OUTPUTS, Comparison, Outcome, Runs
+from simulator.results.runs import Comparison, Outcome, Runs
 from simulator.simulation import simulate
-from simulator.sweeps import workers
 from simulator.sweeps.grid import Function, Run, expand
 from simulator.sweeps.identity import Identities, simulator_version
-from simulator.sweeps.jobs import Job, decode_once
+from simulator.sweeps.jobs import Job, Sharing
 from simulator.sweeps.shipping import pin_policies
 from simulator.sweeps.store import Store
-from simulator.sweeps.workers import Backend, Failure
+from simulator.sweeps.workers import Failure, choose_workers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,40 +83,31 @@ class Sweep:
             identities.of([simulator_version(), self.function, r.programs, r.machine, r.options])
             for r in self.runs
         ]
-        with contextlib.ExitStack() as stack:
-            store = None if out is None else Store(Path(out).absolute())
-            if store:
-                stack.enter_context(store.in_use())
-                for name in OUTPUTS:
-                    check_output(store.folder / name, identities.files)
-            scratch = store.decoded if store else None
-            if not store and cluster is None:
-                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="archsim-")))
-
+        store = None if out is None else Store(Path(out).absolute())
+        with store.in_use(identities.files) if store else contextlib.nullcontext():
             distinct = dict(zip(keys, self.runs, strict=True))
             ended: dict[str, Result | Failure] = {
                 key: result for key in distinct if store and (result := store.load(key))
             }
-            pending = {key: run for key, run in distinct.items() if key not in ended}
-            state = Progress(len(distinct), len(ended), 0, 0)
-            progress(state)
-            backend = stack.enter_context(_backend(jobs, cluster, len(pending)))
-            tasks = {
+            pending = {
                 key: Job.of(key, run, self.function, store, identities)
-                for key, run in pending.items()
+                for key, run in distinct.items()
+                if key not in ended
             }
-            if scratch:
-                tasks = decode_once(tasks, identities, scratch, backend)
-            for key, ended[key] in backend(tasks):
-                failed = isinstance(ended[key], Failure)
-                state = state._replace(done=state.done + 1, failed=state.failed + failed)
-                progress(state)
+            progress(state := Progress(len(distinct), len(ended), 0, 0))
+            with (
+                _scratch(store, cluster) as scratch,
+                choose_workers(jobs, cluster, len(pending)) as backend,
+            ):
+                if scratch:
+                    sharing = Sharing(scratch, backend, identities)
+                    pending = sharing.prepare(sharing.decode(pending))
+                for key, ending in backend(pending):
+                    ended[key], failed = ending, state.failed + isinstance(ending, Failure)
+                    progress(state := state._replace(done=state.done + 1, failed=failed))
 
-            runs = Runs(
-                [_outcome(run, key, ended[key]) for key, run in zip(keys, self.runs, strict=True)],
-                _provenance(self.function, identities),
-                self.comparison,
-            )
+            outcomes = [_outcome(run, k, ended[k]) for k, run in zip(keys, self.runs, strict=True)]
+            runs = Runs(outcomes, _provenance(self.function, identities), self.comparison)
             if store:
                 with store.sole_writer():
                     runs.save(store.folder, report)
@@ -163,19 +151,13 @@ def sweep(
 
 
 @contextlib.contextmanager
-def _backend(jobs: int | None, cluster: Any, runs: int) -> Iterator[Backend]:
-    if cluster is not None and runs:
-        with workers.connected(cluster) as client:
-            yield functools.partial(workers.run_on_cluster, client)
-    elif jobs == 1 or not runs:
-        yield workers.run_serially
+def _scratch(store: Store | None, cluster: Any) -> Iterator[Path | None]:
+    """A folder that all workers can reach, if one is known."""
+    if store or cluster is not None:
+        yield store.decoded if store else None
     else:
-        from joblib import cpu_count
-
-        # Never just one, which joblib would run in this process, where a crash ends the sweep.
-        jobs = jobs or cpu_count()
-        local = functools.partial(workers.run_locally, min(jobs, max(runs, 2)))
-        yield local if jobs > 1 else workers.run_serially
+        with tempfile.TemporaryDirectory(prefix="archsim-") as folder:
+            yield Path(folder)
 
 
 def _outcome(run: Run, key: str, ending: Result | Failure) -> Outcome:
@@ -199,7 +181,7 @@ def _recipe(source: Source) -> dict[str, Any]:
 def _provenance(function: Function, identities: Identities) -> dict[str, Any]:
     return {
         "archsim": simulator_version(),
-        "function": getattr(function, "__qualname__", repr(function)),
+        "function": getattr(function, "__qualname__", type(function).__name__),
         "sha256": {str(path): digest for path, digest in identities.files.items()},
         "code": {str(p): p.read_text(errors="replace") for p in sorted(identities.code_files)},
     }

@@ -1,11 +1,13 @@
 """Where tasks run: in this process, on all of its computer's cores, or on a dask cluster."""
 
 import contextlib
-import logging
+import functools
 import os
+import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +20,8 @@ Finished = Iterator[tuple[str, Any]]  # each task's key and value, as it ends
 Backend = Callable[[Mapping[str, Task]], Finished]
 
 MOST_QUEUED_BYTES = 2**28  # a source made of arrays travels whole with each of its runs
-
-log = logging.getLogger("archsim.sweeps")
+ATTEMPTS = 2  # of a run whose local worker dies
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Failure(NamedTuple):
@@ -57,7 +59,7 @@ def _open_and_run(parcel: Parcel) -> tuple[str, Any]:
     return parcel.key, task()
 
 
-def run_serially(tasks: Mapping[str, Task]) -> Finished:
+def _run_serially(tasks: Mapping[str, Task]) -> Finished:
     return ((key, task()) for key, task in tasks.items())
 
 
@@ -72,41 +74,62 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_locally(jobs: int, tasks: Mapping[str, Task]) -> Finished:
-    """A worker's death ends joblib's whole pool, so what was under way is retried one by one."""
-    from joblib import Parallel, delayed
-    from joblib.externals.loky.process_executor import TerminatedWorkerError
+class _Worker:
+    """A pool of one process, since a death in a larger pool ends all the runs in it."""
 
-    waiting, under_way = iter(tasks), set[str]()
+    def __init__(self, threads: int) -> None:
+        self.environment = {name: os.environ.get(name, str(threads)) for name in _THREAD_LIMITS}
+        self._start()
 
-    def batch(keys: Iterator[str]) -> Finished:
-        def calls() -> Iterator[Any]:
-            for key in keys:
-                under_way.add(key)
-                yield delayed(_open_and_run)(Parcel.of(key, tasks[key]))
+    def _start(self) -> None:
+        from joblib.externals.loky import ProcessPoolExecutor
 
-        pool = Parallel(
-            jobs, "loky", "generator_unordered", batch_size=1,
-            initializer=_end_with, initargs=(os.getpid(),),
-        )  # fmt: skip
-        for key, value in pool(calls()):
-            under_way.remove(key)
-            yield key, value
+        self.pool = ProcessPoolExecutor(
+            1, initializer=_end_with, initargs=(os.getpid(),), env=self.environment
+        )
+        self.pool.submit(int)  # so that it starts now
 
-    while True:
-        with contextlib.suppress(TerminatedWorkerError):
-            yield from batch(waiting)
-            return
-        log.warning("a worker died; trying each unfinished run that had been handed out, alone")
-        for key in sorted(under_way):
+    def run(self, parcel: Parcel) -> tuple[str, Any]:
+        from joblib.externals.loky.process_executor import TerminatedWorkerError
+
+        for _ in range(ATTEMPTS):
             try:
-                yield from batch(iter([key]))
+                return self.pool.submit(_open_and_run, parcel).result()
             except TerminatedWorkerError:
-                under_way.remove(key)
-                yield key, DIED
+                self._start()
+        return parcel.key, DIED
 
 
-def run_on_cluster(client: Any, tasks: Mapping[str, Task]) -> Finished:
+@contextlib.contextmanager
+def local_workers(jobs: int) -> Iterator[Backend]:
+    """Processes on this computer, each fed by a thread of joblib's."""
+    from joblib import Parallel, cpu_count, delayed
+
+    def run_one(parcel: Parcel) -> tuple[str, Any]:
+        worker = idle.get()
+        try:
+            return worker.run(parcel)
+        finally:
+            idle.put(worker)
+
+    def run_all(tasks: Mapping[str, Task]) -> Finished:
+        calls = (delayed(run_one)(Parcel.of(key, task)) for key, task in tasks.items())
+        return Parallel(jobs, "threading", "generator_unordered", batch_size=1)(calls)
+
+    everyone = [_Worker(max(cpu_count() // jobs, 1)) for _ in range(jobs)]
+    idle = queue.SimpleQueue[_Worker]()
+    for worker in everyone:
+        idle.put(worker)
+    interrupted = True
+    try:
+        yield run_all
+        interrupted = False
+    finally:
+        for worker in everyone:
+            worker.pool.shutdown(wait=interrupted, kill_workers=interrupted)
+
+
+def _run_on_cluster(client: Any, tasks: Mapping[str, Task]) -> Finished:
     """dask itself moves a dead worker's tasks, and gives up on one that kills several."""
     from distributed import KilledWorker, as_completed
 
@@ -131,18 +154,30 @@ def run_on_cluster(client: Any, tasks: Mapping[str, Task]) -> Finished:
 
 
 @contextlib.contextmanager
-def connected(cluster: Any) -> Iterator[Any]:
-    """A client for a scheduler's address or a cluster object. One that is given stays open."""
+def cluster_workers(cluster: Any) -> Iterator[Backend]:
+    """Those of a scheduler's address, a cluster object, or a client, which stays open."""
     try:
         from distributed import Client
     except ImportError:
         raise InputError('a cluster needs dask: install archsim with ".[cluster]"') from None
     if isinstance(cluster, Client):
-        yield cluster
+        yield functools.partial(_run_on_cluster, cluster)
         return
     try:
         client = Client(cluster, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach the scheduler {cluster}: {error}") from None
     with client:
-        yield client
+        yield functools.partial(_run_on_cluster, client)
+
+
+def choose_workers(jobs: int | None, cluster: Any, runs: int) -> AbstractContextManager[Backend]:
+    if runs and cluster is not None:
+        return cluster_workers(cluster)
+    if runs > 1 and jobs is None:
+        from joblib import cpu_count
+
+        jobs = cpu_count()
+    if runs and jobs and jobs > 1:
+        return local_workers(min(jobs, runs))
+    return contextlib.nullcontext(_run_serially)

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -64,13 +65,8 @@ class Loop(Settings, Source):
 
     lines: int = setting(2, "How many")
 
-    @property
-    def name(self):
-        return "loop"
-
-    @property
-    def traits(self):
-        return Traits()
+    name: ClassVar[str] = "loop"
+    traits: ClassVar[Traits] = Traits()
 
     def blocks(self, thread=0, start=0):
         address = 64 * np.tile(np.arange(self.lines, dtype=np.uint64), 3)

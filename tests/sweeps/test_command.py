@@ -7,6 +7,8 @@ import pytest
 from simulator.cli.experiment import Experiment
 from tests.sweeps import helpers
 from tests.sweeps.helpers import TINY, write_din, write_policy
+from traces import sample_trace
+from workloads import feature_search
 
 LOOP = f"{helpers.__file__}:Loop"
 QUICK = ["--jobs", 1, "--json"]
@@ -59,7 +61,9 @@ def test_each_option_takes_effect(archsim, flags, name, expected):
 
 
 def test_options_that_show_only_in_the_stored_runs(archsim, tmp_path):
-    archsim(*"sweep a.din --interval 2 --ignore-sizes --out o --no-report".split(), *QUICK)
+    archsim(
+        "sweep", "a.din", "--interval", "2", "--ignore-sizes", "--out", "o", "--no-report", *QUICK
+    )
     (stored,) = (path.read_text() for path in tmp_path.glob("o/runs/*.json"))
     assert '"ignore_sizes": true' in stored
     assert '"intervals"' in stored
@@ -70,9 +74,29 @@ def test_a_workloads_parameters(archsim):
     assert column(printed, "loads") == [6, 15]
 
 
+def test_a_sampled_sweep_chooses_slices_once_and_agrees_with_sample(archsim, monkeypatch):
+    def counted(*arguments):
+        choices.append(arguments)
+        return choose(*arguments)
+
+    choices, choose = [], feature_search.choose_slices
+    monkeypatch.setattr(feature_search, "choose_slices", counted)
+    common = [*sample_trace().files(), "--limit", "200k", "--set", "sample.method=random"]
+    vary = ["--vary", "l1d.size=8k,32k", "--vary", "sample.share=0.1,0.2"]
+    printed = archsim("sweep", *common, "--sample", *vary, *QUICK)
+    assert len(choices) == 2
+    assert column(printed, "sample.timed_share") == pytest.approx([0.1, 0.2] * 2, abs=0.005)
+    alone = archsim("sample", *common, "--set", "sample.share=0.2", "--json").json()["stats"]
+    assert alone.items() <= printed.json()["runs"][-1].items()
+    single = archsim("sweep", *common, "--sample", "--set", "sample.share=0.2", *QUICK)
+    assert column(single, "cycles") == [alone["cycles"]]
+
+
 def test_a_failed_run_sets_the_exit_status(archsim, tmp_path):
     policies = f"l1d.replacement={write_policy(tmp_path, 9)},lru"
-    printed = archsim(*"sweep a.din --machine tiny.toml --jobs 1 --out o --vary".split(), policies)
+    printed = archsim(
+        "sweep", "a.din", "--machine", "tiny.toml", "--jobs", "1", "--out", "o", "--vary", policies
+    )
     assert printed.status == 1
     assert "1 run, 0 reused, 1 failed" in printed.out
     assert pd.read_csv("o/results.csv")["error"].notna().tolist() == [True, False]
@@ -80,7 +104,7 @@ def test_a_failed_run_sets_the_exit_status(archsim, tmp_path):
 
 
 def test_a_dry_run_only_lists(archsim, tmp_path):
-    printed = archsim(*"sweep a.din --vary cores=1,2 --dry-run --out o --json".split())
+    printed = archsim("sweep", "a.din", "--vary", "cores=1,2", "--dry-run", "--out", "o", "--json")
     assert (column(printed, "cores"), column(printed, "loads")) == ([1, 2], [None, None])
     assert not (tmp_path / "o").exists()
 
@@ -137,6 +161,10 @@ def test_an_experiment_file_finds_its_files_beside_it(archsim, tmp_path, monkeyp
         ("sweep a.din --weighted-speedup --functional", "timed"),
         ("sweep a.din --vary cores=1,2 --baseline cores=3", "for the baseline"),
         ("sweep a.din --scheduler nonsense://127.0.0.1", "cannot reach the scheduler"),
+        ("sweep a.din --sample --warmup 5", "warmup"),
+        ("sweep a.din --sample --vary sample.share=0.1,2", "sample.share=2"),
+        ("sweep a.din+a.din --sample", "mix cannot be sampled"),
+        ("sweep a.din --set sample.share=0.1", "unknown setting"),
         ("sweep a.din --out a.din", "is a file"),
         ("report a.din", "a.din"),
         ("report a.din --out a.din", "is an input"),
@@ -151,7 +179,9 @@ def test_bad_input(archsim, line, message):
 def test_saved_runs_are_compared_and_shown(archsim, tmp_path):
     for policy in ("lru", "fifo"):
         change = f"l1d.replacement={policy}"
-        archsim("run", "a.din", "--machine", "tiny.toml", "--set", change, "--out", f"{policy}.json")
+        archsim(
+            "run", "a.din", "--machine", "tiny.toml", "--set", change, "--out", f"{policy}.json"
+        )
     line = "report lru.json fifo.json --statistic l1d.misses --baseline machine=fifo --json"
     assert archsim(*line.split()).json() == {"out": "report.html"}
     html = (tmp_path / "report.html").read_text()

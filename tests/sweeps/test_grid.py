@@ -57,7 +57,7 @@ def test_named_cases_change_several_settings():
 
 def test_a_mix_is_one_row():
     mix = [reads("AB", "a"), reads("CDE", "b")]
-    table = sweep([mix, mix[0]], TINY, function=simulate_mix, jobs=1)
+    table = sweep([mix, mix[:1]], TINY, function=simulate_mix, jobs=1)
     assert table[["source", "loads"]].to_numpy().tolist() == [["a+b", 5], ["a", 2]]
     assert table["weighted_speedup"].tolist() == [2, 1]  # they share nothing
 

@@ -60,8 +60,14 @@ def test_stacks_take_columns_by_prefix():
 
 def test_a_trade_off_joins_its_front():
     table = pd.DataFrame({"x": [3, 1, 2], "y": [1, 2, 3]})
-    assert plots.trade_off(table, "y", "x").axes[0].lines[0].get_xydata().tolist() == [[1, 2], [3, 1]]
-    assert plots.trade_off(table, "y", "x", maximise="y").axes[0].lines[0].get_xdata().tolist() == [1, 2]
+    assert plots.trade_off(table, "y", "x").axes[0].lines[0].get_xydata().tolist() == [
+        [1, 2],
+        [3, 1],
+    ]
+    assert plots.trade_off(table, "y", "x", maximise="y").axes[0].lines[0].get_xdata().tolist() == [
+        1,
+        2,
+    ]
 
 
 def test_the_map_of_winners_names_them():
@@ -80,7 +86,10 @@ def test_figures_of_a_run():
     assert widths(plots.row_buffer(result)) == [5, 2, 1]
     assert widths(plots.energy(result)) == [3, 1]
     histogram = plots.latency_histogram(result)
-    assert (tops(histogram), names(histogram.axes[0].xaxis)) == ([0.75, 0, 0.25], ["2-3", "4-7", "8+"])
+    assert (tops(histogram), names(histogram.axes[0].xaxis)) == (
+        [0.75, 0, 0.25],
+        ["2-3", "4-7", "8+"],
+    )
     values, edges, _ = plots.over_time(result).axes[0].patches[0].get_data()
     np.testing.assert_array_equal([*values, *edges], [1, np.nan, 0, 10, 15])
 

@@ -93,7 +93,12 @@ def test_a_runs_report_in_a_browser(page, tmp_path):
 def test_a_report_of_2000_runs_stays_usable(page, tmp_path):
     machine, outcomes = TINY.to_dict(), []
     for n in range(2000):
-        labels = {"source": f"s{n % 50}", "machine": "m", "policy": "abcd"[n // 500], "n": n // 50 % 10}
+        labels = {
+            "source": f"s{n % 50}",
+            "machine": "m",
+            "policy": "abcd"[n // 500],
+            "n": n // 50 % 10,
+        }
         result = Result(machine, {"seconds": 1 + n * 7919 % 2000, "l1d.misses": n})
         outcomes.append(Outcome(labels | {"seed": 0}, result))
     outcomes[7] = outcomes[7]._replace(result=None, error="it broke")
@@ -114,7 +119,9 @@ def test_the_browser_check_would_notice(page, tmp_path):
 
 
 def test_names_stay_text_in_figures_and_the_csv(folder):
-    images = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)', (folder / "report.html").read_text())
+    images = re.findall(
+        r'src="data:image/svg\+xml;base64,([^"]+)', (folder / "report.html").read_text()
+    )
     assert FORMULA in ElementTree.fromstring(base64.b64decode(images[0])).itertext()
     with (folder / "results.csv").open(newline="") as table:
         assert {row["source"] for row in csv.DictReader(table)} == {MARKUP, "'=1+1"}
@@ -146,7 +153,12 @@ def test_unreadable_archives_are_named(folder, tmp_path):
         stored.attrs["version"] = 2
     (tmp_path / "b.h5").write_bytes((folder / "results.h5").read_bytes()[:9000])
     h5py.File(tmp_path / "c.h5", "w").close()
-    causes = {"a.h5": "newer archsim", "b.h5": "truncated", "c.h5": "not of archsim", "d": "No such"}
+    causes = {
+        "a.h5": "newer archsim",
+        "b.h5": "truncated",
+        "c.h5": "not of archsim",
+        "d": "No such",
+    }
     for name, cause in (causes | {folder / "results.csv": "only a table"}).items():
         with pytest.raises(InputError, match=cause):
             Runs.load(tmp_path / name)

@@ -161,7 +161,7 @@ def test_no_output_replaces_an_input(tmp_path):
 def test_a_pipe_is_refused(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(b"0 40\n"))))
     with pytest.raises(InputError, match="only once"):
-        sweep(open_trace("-"), TINY, jobs=1)
+        sweep(open_trace("-", "din"), TINY, jobs=1)
 
 
 def test_a_slow_trace_is_read_once(run, tmp_path, monkeypatch):

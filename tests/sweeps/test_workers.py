@@ -37,7 +37,9 @@ sweep(reads("A"), TINY, seeds=map(int, seeds), function=noting, notes=notes,
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    # With the dashboard off, the scheduler still serves its health page, by default on one port.
+    settings = {"host": "127.0.0.1", "dashboard_address": None}
+    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=1, threads_per_worker=2, **settings) as cluster,
         Client(cluster, set_as_default=False) as connected,
@@ -68,7 +70,9 @@ def test_serial_joblib_and_dask_agree(client, tmp_path):
     (folder := tmp_path / "own").mkdir()
     policies = ["random", write_policy(folder, 0), FromANotebook]
     trace = open_trace(write_din(tmp_path / "t.din", "ABCA"))
-    grid = Sweep([trace, [Loop(lines=5), reads("AB")]], TINY, {"l1d.replacement": policies}, seeds=2)
+    grid = Sweep(
+        [trace, [Loop(lines=5), reads("AB")]], TINY, {"l1d.replacement": policies}, seeds=2
+    )
     folder.rename(tmp_path / "gone")  # workers cannot read the policy's files
     serial = grid.run(jobs=1).table()
     assert "error" not in serial
@@ -106,14 +110,15 @@ def test_a_killed_worker_of_a_cluster_loses_no_run(client, tmp_path):
     assert table["loads"].tolist() == [1]
 
 
-def test_a_run_that_kills_its_worker_fails_alone(tmp_path):
+def test_a_killed_worker_is_replaced_and_a_run_that_kills_again_fails_alone(tmp_path):
     (tmp_path / "die-0").touch()
-    table = noted_sweep(tmp_path, 7, jobs=2)
-    assert table["error"].fillna("").tolist() == [workers.DIED.reason, *[""] * 6]
-    before = finished(tmp_path)
+    (tmp_path / "die-once-2").touch()
+    table = noted_sweep(tmp_path, 5, jobs=2)
+    assert table["error"].fillna("").tolist() == [workers.DIED.reason, *[""] * 4]
+    assert finished(tmp_path) == [1, 2, 3, 4]
     (tmp_path / "die-0").unlink()
-    assert "error" not in noted_sweep(tmp_path, 7, jobs=2)
-    assert finished(tmp_path) == [0, *before]
+    assert "error" not in noted_sweep(tmp_path, 5, jobs=1)
+    assert finished(tmp_path) == [0, 1, 2, 3, 4]
 
 
 def test_a_killed_sweep_resumes_with_no_run_lost_or_repeated(tmp_path):
@@ -153,8 +158,8 @@ def test_two_sweeps_share_a_folder(tmp_path):
     assert sorted(stored) == [*range(41), 100]
 
 
-def test_workers_follow_the_working_folder(tmp_path, monkeypatch):
+def test_workers_follow_the_working_folder(client, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("notes").mkdir()
-    sweep(reads("A"), TINY, seeds=2, function=noting, notes="notes", jobs=2)
+    sweep(reads("A"), TINY, seeds=2, function=noting, notes="notes", cluster=client)
     assert finished(tmp_path / "notes") == [0, 1]

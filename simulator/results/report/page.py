@@ -17,7 +17,7 @@ from simulator.results.report.sweep import describe_sweep
 from simulator.results.result import Result
 from simulator.results.runs import HDF5, Comparison, Runs
 from simulator.results.text import format_value
-from simulator.sweeps.store import writing
+from simulator.results.writing import writing
 
 TEMPLATES = Path(__file__).with_name("templates")
 MOST_RUNS_IN_DETAIL = 8

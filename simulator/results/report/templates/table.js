@@ -1,5 +1,5 @@
 // Sorting, filtering and extra columns for each table of runs.
-const UNITS = { kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30,
+const UNITS = { b: 1, kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, kb: 2 ** 10, mb: 2 ** 20, gb: 2 ** 30,
                 k: 1e3, m: 1e6, khz: 1e3, mhz: 1e6, ghz: 1e9, ns: 1e-9, us: 1e-6, ms: 1e-3 };
 const words = new Intl.Collator("en", { numeric: true });
 
