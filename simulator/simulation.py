@@ -20,6 +20,7 @@ from simulator.errors import InputError
 from simulator.machine.machine import Machine
 from simulator.machine.units import parse_count, parse_femtoseconds
 from simulator.plugins.source import Source
+from simulator.power.attach import attach as attach_power
 from simulator.results.counts import Counts, read_core, time_of_core
 from simulator.results.result import Result
 
@@ -63,6 +64,7 @@ class Simulation:
     def _attach_parts(self) -> None:
         self.meters += [DramMeter(self)] if self.machine.dram else []
         self.meters += [MeshMeter(self)] if self.machine.mesh else []
+        attach_power(self)
         if self.options.interval:
             self.meters.append(Intervals(self, self.options.interval))
         if self.options.log_accesses:
@@ -136,6 +138,8 @@ class Simulation:
     def functional(self, functional: bool) -> None:
         if functional != self.functional:
             self.driver.come_to_rest()
+            for meter in self.meters:
+                meter.before_switch()
             self.driver.set_timed(not functional)
             self._stops.resume()
 

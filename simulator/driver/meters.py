@@ -15,6 +15,9 @@ class Meter:
     def __init__(self, simulation: "Simulation") -> None:
         self.simulation = simulation
 
+    def before_switch(self) -> None:
+        """The run is at rest, and about to go from timed to functional, or back."""
+
     def counters(self) -> dict[str, Any]:
         """Running totals, as numbers or arrays. A region's are the difference of two readings."""
         return {}

@@ -13,10 +13,21 @@ class Clock(Struct):
     first_edge: int = 0
     first_cycle: int = 0
     synchroniser: int = 0  # cycles that a signal from another clock's domain takes to enter
+    untimed: int = 0  # how much longer a core's untimed cycles took than `period` now implies
 
     @classmethod
     def at(cls, hertz: float) -> "Clock":
-        return cls(period=round(FEMTOSECONDS / hertz))
+        return cls(period=period_of(hertz))
+
+
+def period_of(hertz: float) -> int:
+    return round(FEMTOSECONDS / hertz)
+
+
+def change_period(clock: Clock, cycle: int, period: int) -> None:
+    """From a cycle on. That cycle begins when it would have."""
+    clock.first_edge += (cycle - clock.first_cycle) * clock.period
+    clock.first_cycle, clock.period = cycle, period
 
 
 @inlined

@@ -13,7 +13,7 @@ from simulator.machine.core import CoreSettings, TlbSettings
 from simulator.machine.dram import DramSettings
 from simulator.machine.memory import CoherenceSettings, MemorySettings
 from simulator.machine.mesh import MeshSettings
-from simulator.machine.power import DvsSettings, EnergySettings
+from simulator.machine.power import DvsSettings, EnergySettings, domain_tables, unused_power
 from simulator.machine.settings import Settings, flatten, section, setting
 from simulator.machine.skip import SkipSettings
 
@@ -56,6 +56,8 @@ class Machine(Settings):
             if base and base not in presets():
                 raise unknown_name("base preset", base, presets())
             changes = {key: _beside(path, value) for key, value in flatten(values)}
+            if rules := changes.get("dvs.rules"):
+                changes["dvs.rules"] = str(path.parent / str(rules))
             return (cls.load(base) if base else cls()).set(changes)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
@@ -81,7 +83,7 @@ class Machine(Settings):
         return {name: cache for name in DEFAULT_LATENCY if (cache := getattr(self, name))}
 
     def unused(self) -> dict[str, str]:
-        unused = super().unused()
+        unused = super().unused() | unused_power(self)
         if self.dram:
             unused["memory.latency"] = "the machine has DRAM, which dram=none removes"
         if self.mesh:
@@ -110,6 +112,7 @@ class Machine(Settings):
             raise ValueError(f"the caches hold {lines:,} lines; the limit is {MOST_LINES_IN_ALL:,}")
         for name in self.caches:
             _check_level(name, self.caches)
+        domain_tables(self)  # refuses a frequency that is not a level
         return self
 
 

@@ -2,6 +2,7 @@
 
 from simulator.machine.settings import Settings, section, setting
 from simulator.machine.units import Bytes, Count, Duration, Hertz
+from simulator.plugins.governor import Activity, Frequencies, Governor, Interval, Period
 from simulator.plugins.lookup import look_up, registered
 from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose
 from simulator.plugins.prefetcher import Lookup, Prefetcher
@@ -30,17 +31,22 @@ __all__ = [
     "WRITE",
     "WRITEBACK",
     "Access",
+    "Activity",
     "Block",
     "Bytes",
     "Choice",
     "ChoiceOf",
     "Count",
     "Duration",
+    "Frequencies",
+    "Governor",
     "Hertz",
+    "Interval",
     "Kind",
     "Lookup",
     "Operation",
     "Oracle",
+    "Period",
     "Policy",
     "PolicyRunner",
     "Prefetcher",

@@ -53,7 +53,8 @@ def time_of_core(core: Core) -> int:
 def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
     by_cause = core.cycles_by_cause.tolist()
     coherence = chip.coherence_counts[core.number * COUNTS :].tolist()
-    memory = core.caches[-1].lookups.tolist()
+    memory_reads, memory_writes = memory_requests(core)
+    untimed = by_cause[UNTIMED] * core.clock.period + core.clock.untimed
     filtered_loads = int(core.filter.passed[LOADS])
     latencies = core.latencies.copy()
     latencies[min(core.data.latency, LONGEST_LATENCY)] += filtered_loads
@@ -62,11 +63,11 @@ def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
         "loads": core.loads.count,
         "stores": core.stores.count,
         "cycles": core.cycle - by_cause[UNTIMED],
-        "femtoseconds": time_of_core(core) - by_cause[UNTIMED] * core.clock.period,
+        "femtoseconds": time_of_core(core) - untimed,
         "load_latency_cycles": core.load_cycles + filtered_loads * core.data.latency,
         "load_latencies": latencies,
-        "memory.reads": memory[READ] + memory[FETCH] + memory[PREFETCH],
-        "memory.writes": memory[WRITE] + memory[WRITEBACK],
+        "memory.reads": memory_reads,
+        "memory.writes": memory_writes,
     }
     counts |= {f"cycles.{cause}": by_cause[index] for index, cause in enumerate(CYCLE_CAUSES)}
     if any(cache.coherent for cache in core.private):
@@ -87,16 +88,31 @@ def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
     return counts
 
 
+def memory_requests(core: Core) -> tuple[int, int]:
+    """Its reads and its writes."""
+    memory = core.caches[-1].lookups.tolist()
+    return memory[READ] + memory[FETCH] + memory[PREFETCH], memory[WRITE] + memory[WRITEBACK]
+
+
+def _filtered(core: Core, cache: Cache) -> list[tuple[int, int]]:
+    """The filter's columns that stand in front of a cache, each with its kind of look-up."""
+    columns = [(LOADS, READ), (STORES, WRITE)] if core.data is cache else []
+    return columns + [(FETCHES, FETCH)] * (core.instructions is cache and core.fetches)
+
+
+def cache_lookups(core: Core, cache: Cache) -> list[int]:
+    """By kind, with those that the filter answered."""
+    lookups: list[int] = cache.lookups.tolist()
+    for column, kind in _filtered(core, cache):
+        lookups[kind] += int(core.filter.passed[column]) + int(core.filter.crossings[column])
+    return lookups
+
+
 def _read_cache(core: Core, cache: Cache) -> dict[str, Any]:
-    lookups, misses = cache.lookups.tolist(), cache.misses.tolist()
+    lookups, misses = cache_lookups(core, cache), cache.misses.tolist()
     counts = {name: getattr(cache, name) for name in _CACHE_FIELDS}
-    entrances = [(LOADS, READ, core.data), (STORES, WRITE, core.data)]
-    entrances += [(FETCHES, FETCH, core.instructions)] * core.fetches
-    for column, kind, entrance in entrances:
-        if entrance is cache:
-            crossings = int(core.filter.crossings[column])
-            lookups[kind] += int(core.filter.passed[column]) + crossings
-            counts["line_crossings"] += crossings
+    for column, _ in _filtered(core, cache):
+        counts["line_crossings"] += int(core.filter.crossings[column])
     counts |= {
         "reads": lookups[READ],
         "writes": lookups[WRITE],

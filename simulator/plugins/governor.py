@@ -1,0 +1,117 @@
+"""The contract for DVS governors: plain Python, called once an interval."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from simulator.machine.units import parse_count
+from simulator.plugins.policy import Policy
+
+# A frequency for each domain that is to change, in hertz or as "500MHz". Where every core has
+# its own, `core` stands for all of them, and `core.3` for one.
+Frequencies = Mapping[str, int | str]
+
+SHORTEST_PERIOD, LONGEST_PERIOD = 100, 10**12
+
+
+class Period(NamedTuple):
+    """The length of an interval."""
+
+    length: int
+    unit: str  # "cycles" or "instructions"
+
+    @classmethod
+    def parse(cls, value: object) -> "Period":
+        match = re.fullmatch(r"(.+?)\s*(cycles|instructions)", str(value).strip().lower())
+        if not match:
+            raise ValueError(f'{value!r} is not such as "500k cycles" or "1M instructions"')
+        if not SHORTEST_PERIOD <= (length := parse_count(match[1])) <= LONGEST_PERIOD:
+            raise ValueError(f"{value!r} is outside {SHORTEST_PERIOD} to {LONGEST_PERIOD:,}")
+        return cls(length, match[2])
+
+    def __str__(self) -> str:
+        return f"{self.length} {self.unit}"
+
+
+class Activity(NamedTuple):
+    """What one core did in an interval, or all of them together."""
+
+    instructions: int  # or accesses, where the source has no instructions
+    cycles: int
+    l2_accesses: int  # demand accesses to the last level of cache
+    memory_reads: int
+
+    @property
+    def cpi(self) -> float:
+        return self.cycles / max(self.instructions, 1)
+
+    @property
+    def l2pi(self) -> float:
+        return self.l2_accesses / max(self.instructions, 1)
+
+    @property
+    def mpi(self) -> float:
+        return self.memory_reads / max(self.instructions, 1)
+
+
+class DomainState(NamedTuple):
+    part: str  # `core`, `l2`, `l3` or `mesh`
+    core: int | None  # whose it is, unless it is shared
+    frequencies: tuple[int, ...]  # of its levels, slowest first
+    level: int  # the one chosen last
+
+    @property
+    def frequency(self) -> int:
+        return self.frequencies[self.level]
+
+
+@dataclasses.dataclass
+class Interval:
+    """The interval that has just ended."""
+
+    number: int  # from 0
+    seconds: float
+    total: Activity
+    cores: list[Activity]
+    domains: dict[str, DomainState]
+    derive: Callable[[], dict[str, float]]
+
+    @property
+    def cpi(self) -> float:
+        return self.total.cpi
+
+    @property
+    def l2pi(self) -> float:
+        return self.total.l2pi
+
+    @functools.cached_property
+    def stats(self) -> dict[str, float]:
+        """Every statistic of the interval, for a governor that sets `reads_stats`."""
+        return self.derive()
+
+    def activity(self, domain: DomainState) -> Activity:
+        """Of the core that a domain belongs to, or of all if it is shared."""
+        return self.total if domain.core is None else self.cores[domain.core]
+
+
+class Governor(Policy):
+    """Chooses frequencies. Each run has its own copy, which keeps state in `_private` names."""
+
+    role: ClassVar[str] = "governor"
+    interval: ClassVar[str | None] = "500k cycles"  # `dvs.interval` overrides it; None is never
+    reads_stats: ClassVar[bool] = False  # gathering them costs time in every interval
+    reads_rules: ClassVar[bool] = False  # the file in `dvs.rules`
+
+    def start(self, simulation: Any) -> Frequencies | None:
+        """Called before the run. Any frequencies returned hold from its start, at no cost."""
+        return None
+
+    def period(self) -> Period | None:
+        """Asked once, after `start`."""
+        return Period.parse(self.interval) if self.interval else None
+
+    def decide(self, interval: Interval) -> Frequencies | None:
+        """The frequencies for the next interval."""
+        raise NotImplementedError("a governor needs a `decide` method")

@@ -1,0 +1,1 @@
+"""Energy, voltage and frequency domains, and the process that runs a governor."""
