@@ -79,9 +79,12 @@ class _ScalarSlot:
     def __get__(self, struct: "Struct | None", cls: type) -> Any:
         if struct is None:
             return self
-        field = layout(cls)[self.name]
-        words = struct._words.view(np.float64) if field.element is float else struct._words
-        return field.element(words[field.offset])
+        field, words = layout(cls)[self.name], vars(struct)["_words"]
+        if field.element is int:
+            return words.item(field.offset)
+        return field.element(
+            words.view(np.float64 if field.element is float else np.int64)[field.offset]
+        )
 
 
 @typing.dataclass_transform(kw_only_default=True, eq_default=False)

@@ -78,6 +78,7 @@ class Driver:
         ]
         self._only_program = placed[0] if len(placed) == 1 and placed[0].threads > 1 else None
         self._order: Iterator[Turns] | None = None
+        self._last_switch = 0
         self._watchers: list[_Watcher] = []
         self.on_refill: Callable[[], None] = lambda: None
 
@@ -95,9 +96,20 @@ class Driver:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def set_timed(self, timed: bool) -> None:
+        latest = max(map(time_of_core, self.chip.cores))
+        if timed and not self.chip.timed and self.machine.dram:
+            self._postpone_refresh(latest - self._last_switch)
+        self._last_switch = latest
         self.chip.timed = timed
         self.chip.ordered = False
         choose_shortcuts(self.chip)
+
+    def _postpone_refresh(self, gap: int) -> None:
+        """DRAM does not age in a functional stretch, where refresh would close all its rows."""
+        dram = self.chip.timeline.dram
+        for channel in dram.channels:
+            channel.scheduler.chips.refresh_cycle += gap // dram.period
+            channel.scheduler.chips.refresh_due += gap // dram.period
 
     def advance(self, pause: int) -> int:
         """Run until a core is at its stop or end, all reach the pause, or all is at rest."""
@@ -121,7 +133,8 @@ class Driver:
         """Let everything in flight finish, issuing nothing new. `resume` goes on from there."""
         for core in self.chip.cores:
             core.finishing = True
-        self.chip.ordered = False
+        self.chip.ordered = self.chip.restarting = False
+        self.chip.flushed = True  # DRAM keeps the writes that it is holding, as the run goes on
         while self.advance(NEVER) != AT_REST:
             pass
 

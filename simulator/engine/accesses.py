@@ -82,7 +82,7 @@ def operand_time(chip: Chip, core: Core, time: int) -> tuple[int, int]:
 
 
 @inlined
-def data_start(chip: Chip, core: Core, address: int) -> tuple[int, int]:
+def data_start(chip: Chip, core: Core) -> tuple[int, int]:
     """When a load or store can look in L1, and what to blame if that is late."""
     walk = translation_cycles(core.data_tlb, _virtual(core)) if unlikely(core.translates) else 0
     if not chip.timed:
@@ -119,7 +119,7 @@ def fetch(chip: Chip, core: Core, address: int, size: int, crossings: int) -> No
 
 @inlined
 def load(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
-    start, cause = data_start(chip, core, address)
+    start, cause = data_start(chip, core)
     request = Request(READ, address, size, EXCLUSIVE, start)
     if crossings != NONE:
         _pass_filter(core, LOADS, crossings)
@@ -161,7 +161,7 @@ def await_value(chip: Chip, core: Core, time: int, cycle: int, cause: int) -> No
 @inlined
 def store(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
     """A hit leaves the store buffer at once. Misses overlap, and leave it in order."""
-    start, _ = data_start(chip, core, address)
+    start, _ = data_start(chip, core)
     if crossings != NONE:
         _pass_filter(core, STORES, crossings)
     else:
