@@ -57,7 +57,8 @@ ChampSim's DRAM has only those three timings, and a bank serves one request at a
 overlaps its requests and is also bound by tRAS, which does not double, so a run that is limited \
 by bandwidth slows less. The last column gives archsim's banks ChampSim's rule. ChampSim also \
 drops the requests that it has scheduled whenever it turns from reading to writing, which lowers \
-its IPC on the write-backs of Python's `sum`.
+its IPC on the write-backs of Python's `sum`, and so raises its gain from a larger L3. The pointer \
+chase gains more in archsim because the preset has no TLBs, whose misses lengthen each L3 hit.
 """
 
 

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import traces
+from simulator.cli import curve
 from simulator.cli.options import FastForward, Format, Json, Limit
 from simulator.cli.output import print_json, print_table
 from simulator.plugins import Source
@@ -16,13 +17,16 @@ from simulator.plugins import Source
 log = logging.getLogger("archsim.traces")
 
 command = typer.Typer(
-    help="Describe, convert and record traces.", no_args_is_help=True, rich_markup_mode=None
+    help="Describe, convert and record traces; draw miss curves.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 TracePath = Annotated[str, Argument(metavar="TRACE", help="A trace file or folder, or -.")]
 Output = Annotated[Path, Argument(metavar="OUT", help="The file to write.")]
 Thread = Annotated[int | None, Option(metavar="N", help="Keep only this thread, counting from 0.")]
 STANDARD_ERROR = 2
+KNOWLEDGE = ("instructions", "pcs", "sizes", "branches", "dependences", "times")
 
 
 def _region(trace: Source, fast_forward: int, limit: int | None, thread: int | None) -> Source:
@@ -46,7 +50,7 @@ def info(
     if json:
         print_json({"format": opened.format} | dataclasses.asdict(summary))
         return
-    knows = {name: getattr(summary.traits, name) for name in _KNOWLEDGE}
+    knows = {name: getattr(summary.traits, name) for name in KNOWLEDGE}
     print(f"{summary.name}: {opened.format}" + ", filtered by a cache" * summary.traits.filtered)
     print("has:   addresses", *(name for name in knows if knows[name]), sep=", ")
     print("lacks:", ", ".join(name for name in knows if not knows[name]) or "nothing", end="\n\n")
@@ -56,9 +60,6 @@ def info(
         rows = [[index, *map(each.get, names)] for index, each in enumerate(summary.per_thread)]
         print()
         print_table(["thread", *names], rows)
-
-
-_KNOWLEDGE = ("instructions", "pcs", "sizes", "branches", "dependences", "times")
 
 
 @command.command()
@@ -97,6 +98,9 @@ def record(
     log.warning("wrote %s; child processes, if any, are left out", out)
     if json:
         _report(out, json, exit_status=recording.exit_status)
+
+
+command.command("curve")(curve.command)
 
 
 def _report(out: Path, json: bool, **more: Any) -> None:
