@@ -2,8 +2,9 @@
 
 from simulator.compiler import Struct, inlined
 from simulator.compiler.hooks import Hook, call_hook
+from simulator.errors import InputError
 from simulator.plugins.policy import choose, start_policy
-from simulator.plugins.replacement import UNCHOSEN, Access, replacement_hooks
+from simulator.plugins.replacement import UNCHOSEN, Access, Oracle, replacement_hooks
 
 
 class PolicyRunner(Struct):
@@ -17,6 +18,8 @@ class PolicyRunner(Struct):
     def start(cls, policy: object, sets: int, ways: int, seed: int = 0) -> "PolicyRunner":
         """The policy is a name, `file.py:Class`, a class or a configured policy."""
         chosen = choose("replacement", policy).current()
+        if isinstance(chosen, Oracle):
+            raise InputError(f"{type(chosen).__name__} needs the future, which is not known here")
         running = start_policy(chosen, seed, sets=sets, ways=ways, cores=1, line_bytes=1)
         on_hit, place = replacement_hooks(chosen, running)
         return cls(on_hit=on_hit, place=place, access=Access())

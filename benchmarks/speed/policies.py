@@ -1,0 +1,162 @@
+"""Replacement policies beside libCacheSim, a user's file beside the built-in, and compile times."""
+
+import functools
+import importlib.util
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.speed.harness import Bench, Row, run_once
+from simulator import Machine, Result, Simulation, simulate
+from simulator.compiler import Vector
+from simulator.plugins import Kind, Source
+from traces import from_arrays, open_trace
+
+LINE, CAPACITY = 64, 512
+MOST_REQUESTS = 8_000_000
+USERS_SRRIP = """
+import numpy as np
+from simulator.plugins import Replacement, per_line
+
+class Mine(Replacement):
+    ignores_repeated_hits = True
+    wait = per_line(np.uint8, bits=2)
+
+    def on_hit(self, access):
+        self.wait[access.set, access.way] = 0
+
+    def on_fill(self, access):
+        self.wait[access.set, access.way] = 2
+
+    def victim(self, access):
+        while True:
+            for way in range(self.ways):
+                if self.wait[access.set, way] == 3:
+                    return way
+            for way in range(self.ways):
+                self.wait[access.set, way] += 1
+"""
+# Each run is in a fresh process with an empty compile cache.
+TIME_COMPILING = """
+import os, tempfile, time
+folder = tempfile.TemporaryDirectory()
+os.environ["ARCHSIM_CACHE_DIR"] = folder.name
+from simulator import Machine, simulate
+from traces import from_arrays
+for policy in ("lru", "mine.py:Mine"):
+    started = time.perf_counter()
+    simulate(from_arrays([0]), Machine(l1={"size": 512, "ways": 8, "replacement": policy}))
+    print(time.perf_counter() - started)
+"""
+
+
+def _data_lines(trace: Path) -> Vector[np.uint64]:
+    parts, count = [], 0
+    for block in open_trace(trace).blocks():
+        parts.append(block.address[block.kind <= Kind.STORE] // np.uint64(LINE))
+        if (count := count + len(parts[-1])) >= MOST_REQUESTS:
+            break
+    return np.concatenate(parts)
+
+
+def _one_cache(lines: int, policy: str, ways: int | str = "full") -> Machine:
+    cache: Any = {"size": lines * LINE, "ways": ways, "replacement": policy}
+    return Machine(l1=cache)
+
+
+def _run(source: Source, machine: Machine) -> Result:
+    return simulate(source, machine, functional=True)
+
+
+def _oracle_trace(lines: Vector[np.uint64], path: Path) -> Path:
+    """libCacheSim's quickest input, which also holds each request's next use."""
+    fields = [("time", "<u4"), ("key", "<u8"), ("size", "<u4"), ("next", "<i8")]
+    records = np.zeros(len(lines), fields)
+    records["key"], records["size"], records["next"] = lines, 1, -1
+    order = np.argsort(lines, kind="stable")
+    again = lines[order[1:]] == lines[order[:-1]]
+    records["next"][order[:-1][again]] = order[1:][again] + 1
+    records.tofile(path)
+    return path
+
+
+def _libcachesim(bench: Bench, path: Path, name: str) -> tuple[float, float]:
+    """Its time and miss ratio."""
+    import libcachesim
+
+    ratios = []
+
+    def run() -> None:
+        reader = libcachesim.TraceReader(str(path), libcachesim.TraceType.ORACLE_GENERAL_TRACE)
+        cache = getattr(libcachesim, name)(CAPACITY, hashpower=16)
+        ratios.append(cache.process_trace(reader)[0])
+
+    return bench.seconds(run), ratios[-1]
+
+
+def _beside_libcachesim(bench: Bench, trace: Path) -> Iterator[Row]:
+    lines = _data_lines(trace)
+    source, count = from_arrays(lines * np.uint64(LINE)), len(lines)
+    path = _oracle_trace(lines, bench.scratch / "requests.oracleGeneral")
+    for name in ("LRU", "LFU", "Belady"):
+        machine = _one_cache(CAPACITY, name)
+        peer = agrees = None
+        if importlib.util.find_spec("libcachesim"):
+            seconds, ratio = _libcachesim(bench, path, name)
+            peer = count / seconds
+            agrees = round(ratio * count) == _run(source, machine).stats["l1.misses"]
+        work = f"Fully associative {name}, {CAPACITY} lines, {trace.stem}'s data"
+        row = functools.partial(
+            Row, unit="requests", peer_name="libCacheSim", peer=peer, agrees=agrees
+        )
+        whole = bench.seconds(functools.partial(_run, source, machine))
+        if name != "Belady":
+            yield row(work=work, ours=count / whole, goal=2)
+            continue
+        # The peer reads each next use from its trace; we have to rehearse the run to find them.
+        ready = [Simulation(source, machine, functional=True) for _ in range(bench.repeats + 1)]
+        given = bench.seconds(lambda ready=ready: ready.pop().run())  # type: ignore[misc]
+        yield row(work=f"{work}, both given the future", ours=count / given, goal=2)
+        yield row(work=f"{work}, ours finding it too", ours=count / whole, goal=None)
+
+
+def _users_file(bench: Bench, trace: Path) -> Row:
+    lines = _data_lines(trace)
+    source = from_arrays(lines * np.uint64(LINE))
+    machines = [_one_cache(CAPACITY, p, 8) for p in (f"{bench.scratch}/mine.py:Mine", "srrip")]
+    ours, built_in = (
+        len(lines) / bench.seconds(functools.partial(_run, source, m)) for m in machines
+    )
+    agrees = len({_run(source, machine).stats["l1.misses"] for machine in machines}) == 1
+    work = f"A user's SRRIP file, {trace.stem}'s data"
+    return Row(work, "requests", ours, "the built-in", built_in, goal=0.8, agrees=agrees)
+
+
+def _against_associativity(bench: Bench, policy: str) -> Row:
+    """Uniform requests over twice the capacity, so that half of them miss at either size."""
+
+    def rate(capacity: int) -> float:
+        lines = np.random.default_rng(0).integers(2 * capacity, size=MOST_REQUESTS // 2)
+        source, machine = from_arrays(lines * LINE), _one_cache(capacity, policy)
+        return len(lines) / bench.seconds(lambda: _run(source, machine))
+
+    work = f"Fully associative {policy.upper()}, 128k lines"
+    return Row(work, "requests", rate(2**17), f"ours at {CAPACITY} lines", rate(CAPACITY), None)
+
+
+def _compiling(bench: Bench) -> Row:
+    output = run_once([sys.executable, "-c", TIME_COMPILING], bench.scratch).output
+    engine, policy = map(float, output.split())
+    return Row("Compiling a new policy", "compilations", 1 / policy, "the engine", 1 / engine, 10)
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    (bench.scratch / "mine.py").write_text(USERS_SRRIP)
+    for trace in bench.traces:
+        yield from _beside_libcachesim(bench, trace)
+        yield _users_file(bench, trace)
+    yield from (_against_associativity(bench, policy) for policy in ("lru", "fifo"))
+    yield _compiling(bench)
