@@ -82,7 +82,7 @@ def _scale_up(simulation: Simulation, plan: SamplePlan, measured: list[Counts]) 
         totals = {}
         for name in readings[0]:
             column = np.array([reading[name] for reading in readings])
-            value = np.einsum("s,s...", picks.weights * scale, column)
+            value = np.einsum("s,s...", picks.weights * scale, column.astype(np.float64))
             value = value.round().astype(np.int64) if column.dtype.kind == "i" else value
             totals[name] = value if value.ndim else value.item()
         return totals
