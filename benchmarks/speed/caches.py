@@ -61,19 +61,21 @@ def _beside_dinero(bench: Bench, name: str, records: dict[str, Any]) -> Iterator
     binary.tofile(files["binary"])
 
     dinero, custom = shutil.which("dineroIV"), bench.scratch / "d4custom"
-    cases = [
-        ("text", "xdin", "Dinero IV", ["-informat", "D"], "xdin", 5),
-        ("HDF5", "hdf5", "Dinero IV -custom", ["-informat", "b", "-custom", custom], "binary", 2),
+    if dinero and not custom.exists():  # it specialises itself, if D4_SRC names its source
+        run_once([dinero, *DINERO_CACHES, "-custom", custom], bench.scratch)
+    cases: list[tuple[str, str, str, list[Any], str, int]] = [
+        ("text", "xdin", "Dinero IV", [dinero, *DINERO_CACHES, "-informat", "D"], "xdin", 5),
+        ("HDF5", "hdf5", "Dinero IV -custom", [custom, "-informat", "b"], "binary", 2),
     ]
-    for label, ours, peer_name, flags, theirs, goal in cases:
+    for label, ours, peer_name, peer_command, theirs, goal in cases:
         path = files[ours]
         seconds = bench.seconds(lambda: simulate(open_trace(path), STANDARD, functional=True))  # noqa: B023
         command = [ARCHSIM, "run", path, "--machine", "standard.toml", "--functional", "--json"]
         run = run_once(command, bench.scratch)
-        peer = dinero and bench.process([dinero, *DINERO_CACHES, *flags], files[theirs])
-        misses = peer and re.findall(r"Demand Misses\s+\d+\s+(\d+)\s+\d+\s+(\d+)", peer.output)
         rate = agrees = None
-        if peer and misses:
+        if shutil.which(str(peer_command[0])):
+            peer = bench.process(peer_command, files[theirs])
+            misses = re.findall(r"Demand Misses\s+\d+\s+(\d+)\s+\d+\s+(\d+)", peer.output)
             stats = json.loads(run.output)["stats"]
             # Dinero's final flush adds L2 writes and their misses, so reads are compared.
             expected = [(stats[f"{c}.fetch_misses"], stats[f"{c}.read_misses"]) for c in LEVELS]
