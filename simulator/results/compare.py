@@ -36,6 +36,11 @@ def columns(table: pd.DataFrame, names: Names) -> list[str]:
     return wanted
 
 
+def name_of(baseline: Mapping[str, Any]) -> str:
+    """Its values, and the key too where a bare number would say nothing."""
+    return ", ".join(v if isinstance(v, str) else f"{key}={v}" for key, v in baseline.items())
+
+
 def relative(table: pd.DataFrame, statistic: str, baseline: Mapping[str, Any]) -> pd.Series:
     """Each row's figure over that of its baseline: the row with the same keys but for those given.
 

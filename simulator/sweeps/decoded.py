@@ -1,9 +1,9 @@
 """A slow trace, decoded once into a temporary file that every run then reads."""
 
 import bisect
+import contextlib
 import dataclasses
 import io
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 from xopen import xopen
 
+from simulator.errors import InputError
 from simulator.plugins.source import Block, Source, Traits, Turns, skip_steps
 from simulator.results.writing import writing
 
 
 class _Frame(NamedTuple):
-    """Columns of equal length, compressed together."""
+    """Columns of equal length, one after another."""
 
     offset: int
-    size: int
+    packed_size: int | None  # None if it is not compressed
     rows: int
     dtypes: dict[str, str]
 
@@ -63,35 +64,42 @@ class Decoded(Source):
     def _read(self, frames: list[_Frame]) -> Iterator[dict[str, Any]]:
         with self.path.open("rb") as file:
             for frame in frames:
-                packed = io.BytesIO(os.pread(file.fileno(), frame.size, frame.offset))
+                file.seek(frame.offset)
+                stream: Any = file
+                if frame.packed_size is not None:
+                    packed = io.BytesIO(file.read(frame.packed_size))
+                    stream = xopen(packed, "rb", threads=0, format="zst")
                 columns = {name: np.empty(frame.rows, t) for name, t in frame.dtypes.items()}
-                with xopen(packed, "rb", threads=0, format="zst") as stream:
-                    for column in columns.values():
-                        stream.readinto(column.view(np.uint8).data)  # type: ignore[attr-defined]
+                if any(stream.readinto(c.view(np.uint8)) < c.nbytes for c in columns.values()):
+                    raise InputError(f"the decoded copy of {self.name} has been cut short")
                 yield columns
 
 
-def _write(file: BinaryIO, columns: Mapping[str, NDArray[Any]]) -> _Frame:
-    offset = file.tell()
-    with xopen(file, "wb", compresslevel=1, threads=0, format="zst") as stream:
+def _write(file: BinaryIO, columns: Mapping[str, NDArray[Any]], plain_bytes: int) -> _Frame:
+    offset, plain = file.tell(), file.tell() < plain_bytes
+    options: dict[str, Any] = {"compresslevel": 1, "threads": 0, "format": "zst"}
+    with contextlib.nullcontext(file) if plain else xopen(file, "wb", **options) as stream:
         for column in columns.values():
             stream.write(column.view(np.uint8).data)
-    rows = len(next(iter(columns.values())))
-    return _Frame(offset, file.tell() - offset, rows, {n: c.dtype.str for n, c in columns.items()})
+    rows, dtypes = len(next(iter(columns.values()))), {n: c.dtype.str for n, c in columns.items()}
+    return _Frame(offset, None if plain else file.tell() - offset, rows, dtypes)
 
 
-def decode(source: Source, steps: float, path: Path) -> Decoded:
-    """All of a source, or a little more than `steps` of a single thread."""
+def decode(source: Source, steps: float, path: Path, plain_bytes: int) -> Decoded:
+    """All of a source, or a little more than `steps` of a single thread.
+
+    The first `plain_bytes` are left uncompressed: 25 times the space, but quicker to read.
+    """
     frames: list[list[_Frame]] = [[] for _ in range(source.threads)]
     starts = [[0] for _ in frames]
     with writing(path) as partial, partial.open("wb") as file:
         for thread, before in enumerate(starts):
             for block in source.blocks(thread):
-                frames[thread].append(_write(file, block.columns()))
+                frames[thread].append(_write(file, block.columns(), plain_bytes))
                 before.append(before[-1] + int(block.steps(source.traits).sum()))
                 if source.threads == 1 and before[-1] > steps:
                     break
         order = source.order()
-        turns = None if order is None else [_write(file, vars(each)) for each in order]
+        turns = None if order is None else [_write(file, vars(each), plain_bytes) for each in order]
     outcomes = dict(source.outcomes())
     return Decoded(source.name, source.traits, path, frames, starts, turns, outcomes)

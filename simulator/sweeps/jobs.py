@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 import secrets
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +19,8 @@ from simulator.sweeps.identity import Identities, stamp
 from simulator.sweeps.names import Entry, map_programs
 from simulator.sweeps.store import Store
 from simulator.sweeps.workers import Backend, Failure
+
+PLAIN_BYTES = 2**30  # of all decoded copies together; the rest is compressed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +80,7 @@ class Sharing:
     folder: Path
     backend: Backend
     identities: Identities
+    meanwhile: Callable[[], object]  # work for this process, as decoding leaves cores idle
 
     def decode(self, jobs: dict[str, Job]) -> dict[str, Job]:
         """The same jobs, with a quick copy in place of each slow trace."""
@@ -103,22 +107,26 @@ class Sharing:
         alike = collections.defaultdict(list)
         for use in uses:
             alike[self.identities.of(use[0])].append(use)
-        tasks = {
-            key: functools.partial(_try_decoding, *max(same, key=lambda use: use[1]), self.folder)
-            for key, same in alike.items()
-            if len(same) > 1
-        }
-        copies = {key: copy for key, copy in self.backend(tasks) if isinstance(copy, Decoded)}
+        shared = {key: max(same, key=lambda use: use[1]) for key, same in alike.items() if same[1:]}
+        room = min(PLAIN_BYTES, shutil.disk_usage(self.folder).free // 8)
+        decoding = self.backend(
+            {
+                key: functools.partial(_try_decoding, *use, self.folder, room // len(shared))
+                for key, use in shared.items()
+            }
+        )
+        self.meanwhile()
+        copies = {key: copy for key, copy in decoding if isinstance(copy, Decoded)}
         return [copies.get(self.identities.of(source)) for source, _ in uses]
 
 
 def _try_decoding(
-    source: Source | Callable[[], Source], steps: float, folder: Path
+    source: Source | Callable[[], Source], steps: float, folder: Path, plain_bytes: int
 ) -> Decoded | None:
     """A damaged source stays as it is: each run that reaches the damage then reports it."""
     try:
         made = source if isinstance(source, Source) else source()
-        return decode(made, steps, folder / secrets.token_hex(8))
+        return decode(made, steps, folder / secrets.token_hex(8), plain_bytes)
     except Exception as error:
         if isinstance(error, OSError) and str(error.filename).startswith(str(folder)):
             raise

@@ -6,6 +6,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -100,7 +101,8 @@ class Sweep:
                 choose_workers(jobs, cluster, len(pending)) as backend,
             ):
                 if scratch:
-                    sharing = Sharing(scratch, backend, identities)
+                    needed = "simulator.results.report" if store and report else "pandas"
+                    sharing = Sharing(scratch, backend, identities, lambda: import_module(needed))
                     pending = sharing.prepare(sharing.decode(pending))
                 for key, ending in backend(pending):
                     ended[key], failed = ending, state.failed + isinstance(ending, Failure)

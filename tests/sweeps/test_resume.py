@@ -193,8 +193,8 @@ def test_a_damaged_trace_fails_only_its_own_runs(run, tmp_path):
 
 
 @settings(max_examples=25)
-@given(st.integers(1, 3), st.integers(1, 9), st.integers(0, 45))
-def test_a_decoded_copy_has_the_same_records(tmp_path_factory, threads, rows, start):
+@given(st.integers(1, 3), st.integers(1, 9), st.integers(0, 45), st.integers(0, 2000))
+def test_a_decoded_copy_has_the_same_records(tmp_path_factory, threads, rows, start, plain):
     class InSmallBlocks(Region):
         def blocks(self, thread=0, start=0):
             whole = list(super().blocks(thread, start))
@@ -210,7 +210,7 @@ def test_a_decoded_copy_has_the_same_records(tmp_path_factory, threads, rows, st
     numbers = np.arange(90, dtype=np.uint64)
     kinds = np.tile([2, 0, 1], 30)  # a fetch owns the load and the store after it
     source = InSmallBlocks(from_arrays(~numbers, kinds, pc=numbers, thread=numbers // 6 % threads))
-    copy = decode(source, float("inf"), tmp_path_factory.mktemp("decoded") / "copy")
+    copy = decode(source, float("inf"), tmp_path_factory.mktemp("decoded") / "copy", plain)
     assert (copy.threads, copy.traits, order(copy)) == (threads, source.traits, order(source))
     for thread in range(threads):
         assert records(copy, thread) == records(source, thread)

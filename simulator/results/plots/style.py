@@ -81,9 +81,11 @@ def finish(ax: Axes, legend: Sequence[tuple[Any, Any]] = (), title: str = "") ->
     return figure
 
 
-def name_ticks(ax: Axes, places: Sequence[float], names: Sequence[Any]) -> None:
+def name_ticks(
+    ax: Axes, places: Sequence[float], names: Sequence[Any], most: int = MOST_TICKS
+) -> None:
     """Along the x axis: slanted if they would collide, and thinned if they still would."""
-    step = 1 + (len(names) - 1) // MOST_TICKS
+    step = 1 + (len(names) - 1) // most
     labels = list(map(text, names[::step]))
     crowded = max(map(len, labels), default=0) * len(labels) > 64
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}

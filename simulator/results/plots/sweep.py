@@ -109,7 +109,7 @@ def curves(
         if (high > low).any():
             ax.fill_between(places, low, high, color=colour(index), alpha=0.15, linewidth=0)
         legend.append((line, name))
-    name_ticks(ax, list(places), [values[index] for index in order])
+    name_ticks(ax, list(places), [values[index] for index in order], most=12)
     _mark_baseline(ax, baseline)
     return finish(ax, legend, hues)
 
@@ -193,7 +193,7 @@ def _prepare(table: pd.DataFrame, y: str, x: str, hue: Names | None, baseline: B
     others = [key for key in compare.varied(table) if key != x]
     hues = [key for key in compare.columns(table, others if hue is None else hue) if key != x]
     shown = compare.columns(table, [*hues, x, *["seed"] * ("seed" in table and x != "seed")])
-    label, against = y, ", ".join(map(str, (baseline or {}).values()))
+    label, against = y, compare.name_of(baseline or {})
     if not baseline:
         if y == "speedup" and y not in table:
             raise InputError("a speedup needs a baseline, such as {'l2.replacement': 'lru'}")

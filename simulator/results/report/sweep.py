@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -40,6 +41,10 @@ class _Contest:
     @property
     def ratio(self) -> str:
         return "speedup" if self.statistic == "seconds" else self.statistic
+
+    @property
+    def against(self) -> str:
+        return compare.name_of(self.baseline)
 
     @property
     def others(self) -> list[str]:
@@ -102,11 +107,13 @@ def _choose_contest(table: pd.DataFrame, runs: Runs) -> _Contest | None:
 
 def _standings(contest: _Contest) -> Iterator[dict[str, Any]]:
     table, among = contest.table, contest.among
+    if table[among].nunique() > len(COLOURS):
+        return
     best = compare.winners(table, contest.statistic, among, contest.maximise)["best"]
     ratios = compare.relative(table, contest.statistic, contest.baseline)
     ratios = 1 / ratios if contest.ratio == "speedup" else ratios
     means = compare.geomean(table[[among]].assign(_ratio=ratios), "_ratio", among)
-    for index, (name, mean) in enumerate(means.items() if len(means) <= len(COLOURS) else ()):
+    for index, (name, mean) in enumerate(means.items()):
         yield {
             "name": name,
             "colour": colour(index),
@@ -151,7 +158,11 @@ def _measures(
     """The ratio to the baseline, and then each further figure as it is."""
     hidden = [key for key in compare.varied(contest.table) if key not in (x, hue)]
     seeds = contest.table["seed"].nunique()
-    for y, base in [(contest.ratio, baseline), *((extra, None) for extra in contest.extras)]:
+    extras = contest.extras
+    if plot is plots.curves:  # a cache's own misses go with its setting
+        own = (re.sub(r"^l\d\w?(?=\.)", x.partition(".")[0], extra) for extra in extras)
+        extras = [a if a in contest.table else b for a, b in zip(own, extras, strict=True)]
+    for y, base in [(contest.ratio, baseline), *((extra, None) for extra in extras)]:
         caption = f"{'Geometric mean' if base else 'Mean'} over {', '.join(hidden)}. " * bool(
             hidden
         )
