@@ -1,5 +1,7 @@
 """archsim: a trace-driven multicore architectural simulator."""
 
+from simulator.analysis.conformance import check_policy
+from simulator.analysis.curve import MissCurve, miss_curve
 from simulator.catalogue import catalogue
 from simulator.driver.feed import read_ahead
 from simulator.driver.meters import Meter
@@ -23,6 +25,7 @@ __all__ = [
     "InputError",
     "Machine",
     "Meter",
+    "MissCurve",
     "MissStream",
     "Options",
     "PolicyError",
@@ -33,7 +36,9 @@ __all__ = [
     "atomic_output",
     "catalogue",
     "check_output",
+    "check_policy",
     "format_table",
+    "miss_curve",
     "read_ahead",
     "simulate",
     "simulate_mix",

@@ -76,7 +76,8 @@ class Decoded(Source):
 
 
 def _write(file: BinaryIO, columns: Mapping[str, NDArray[Any]], plain_bytes: int) -> _Frame:
-    offset, plain = file.tell(), file.tell() < plain_bytes
+    offset = file.tell()
+    plain = offset + sum(column.nbytes for column in columns.values()) <= plain_bytes
     options: dict[str, Any] = {"compresslevel": 1, "threads": 0, "format": "zst"}
     with contextlib.nullcontext(file) if plain else xopen(file, "wb", **options) as stream:
         for column in columns.values():

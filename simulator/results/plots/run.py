@@ -98,7 +98,7 @@ def row_buffer(result: Result, ax: Axes | None = None) -> Figure:
 
 def energy(result: Result, ax: Axes | None = None) -> Figure:
     """Joules by component."""
-    parts = _under(result.stats, "joules.") or _under(result.stats, "dram.joules.")
+    parts = _under(result.stats, "joules.")
     _need(any(parts.values()), "an energy breakdown needs a timed run")
     largest_first = sorted(parts.items(), key=lambda part: -part[1])
     return _shares(ax, {name: joules for name, joules in largest_first if joules}, "joules")
