@@ -6,6 +6,7 @@ from typing import Any
 
 import simpy
 
+from simulator.analysis.attach import attach
 from simulator.driver.driver import Driver, Events
 from simulator.driver.meters import DramMeter, MeshMeter, Meter
 from simulator.driver.options import Options
@@ -69,6 +70,7 @@ class Simulation:
             self.meters.append(Intervals(self, self.options.interval))
         if self.options.log_accesses:
             self.meters.append(AccessLog(self, self.options.log_accesses))
+        attach(self)
         for source in self.sources:
             source.attach(self)
 

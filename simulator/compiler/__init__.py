@@ -6,6 +6,7 @@ from simulator.compiler.functions import compiled, inlined, outlined
 from simulator.compiler.hooks import call_hook
 from simulator.compiler.intrinsics import (
     LANES,
+    assume,
     likely,
     matches,
     popcount,
@@ -14,15 +15,17 @@ from simulator.compiler.intrinsics import (
     unlikely,
 )
 from simulator.compiler.library import cached
-from simulator.compiler.structs import Rows, Struct, Table, Vector
+from simulator.compiler.structs import Fixed, Rows, Struct, Table, Vector
 from simulator.compiler.tuples import typed_tuple
 
 __all__ = [
     "LANES",
+    "Fixed",
     "Rows",
     "Struct",
     "Table",
     "Vector",
+    "assume",
     "byte_mask",
     "cached",
     "call_hook",

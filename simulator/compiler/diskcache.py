@@ -53,7 +53,7 @@ class DiskCache(caching.NullCache):
         path = self._path(signature, context.codegen())
         try:
             entry = pickle.loads(path.read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except (OSError, EOFError, pickle.UnpicklingError, ImportError):  # the last: a renamed file
             log.info("compiling %s", self.name)
             return None
         with contextlib.suppress(OSError):

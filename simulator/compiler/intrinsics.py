@@ -36,6 +36,12 @@ def popcount(_context: Any, value: Any) -> Any:
     return _on_integers(lambda builder, value: builder.ctpop(value), 1)
 
 
+def _splat(builder: Any, value: Any) -> Any:
+    lane = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, lane(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+
+
 @intrinsic
 def matches(_context: Any, array: Any, start: Any, value: Any) -> Any:
     """A mask with bit i set where `array[start + i] == value`, for the next `LANES` elements."""
@@ -44,13 +50,22 @@ def matches(_context: Any, array: Any, start: Any, value: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         vector = ir.VectorType(data.type.pointee, LANES)
         first = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
-        lane = ir.IntType(32)
-        wanted = builder.insert_element(vector(ir.Undefined), arguments[2], lane(0))
-        wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(lane, LANES)(None))
+        wanted = _splat(builder, arguments[2])
         equal = builder.icmp_unsigned("==", builder.load(first, align=1), wanted)
         return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), cgutils.intp_t)
 
     return types.int64(array, types.int64, array.dtype), lower
+
+
+@intrinsic
+def assume(_context: Any, condition: Any) -> Any:
+    """Promise that a condition holds, so that code for the other case is left out."""
+
+    def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        builder.assume(arguments[0])
+        return context.get_dummy_value()
+
+    return types.none(types.boolean), lower
 
 
 def _expect(outcome: bool) -> Any:

@@ -2,7 +2,7 @@
 
 A field is an `int`, `bool` or `float`, a `Vector` or `Table`, another struct, a
 `tuple[SomeStruct, ...]` or `Rows[SomeStruct]`. Compiled code may assign the scalars that are not
-`Final`. Python may assign anything between calls.
+`Final` or `Fixed`. Python may assign anything between calls.
 """
 
 import functools
@@ -16,6 +16,10 @@ from numpy.typing import NDArray
 Scalar = TypeVar("Scalar", bound=np.generic)
 Vector = Annotated[NDArray[Scalar], 1]
 Table = Annotated[NDArray[Scalar], 2]
+
+# A scalar that Python may set between calls, and that compiled code only reads.
+Value = TypeVar("Value")
+Fixed = Annotated[Value, "fixed"]
 
 SCALARS = (int, bool, float)
 
@@ -36,8 +40,9 @@ class Field(NamedTuple):
 
 def _describe(hint: Any, offset: int) -> Field:
     constant = typing.get_origin(hint) is Final
+    constant |= typing.get_args(hint)[1:] == ("fixed",)
     if constant:
-        (hint,) = typing.get_args(hint)
+        hint = typing.get_args(hint)[0]
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint in SCALARS:
         return Field("scalar", hint, 0, offset, constant)
@@ -96,7 +101,7 @@ class Struct:
     def __init_subclass__(cls) -> None:
         cls._defaults = dict(cls._defaults)
         for name, hint in cls.__annotations__.items():
-            if set(typing.get_args(hint) or [hint]) <= set(SCALARS):
+            if set(typing.get_args(hint) or [hint]) <= {*SCALARS, "fixed"}:
                 if name in vars(cls):
                     cls._defaults[name] = vars(cls)[name]
                 setattr(cls, name, _ScalarSlot(name))

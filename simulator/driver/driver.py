@@ -160,7 +160,10 @@ class Driver:
         except Exception as error:
             for name, hook in self._hooks():
                 if hook.failed:
-                    raise PolicyError(f"{name} failed: {type(error).__name__}: {error}") from error
+                    hint = f"; set {name.partition('.')[0]}.checking=true to see the line"
+                    plain = isinstance(error, PolicyError)
+                    cause = error if plain else f"{type(error).__name__}: {error}{hint}"
+                    raise PolicyError(f"{name} failed: {cause}") from error
             if isinstance(error, OverflowError):
                 raise InputError(f"{self.feeds[self.chip.running].source.name}: {error}") from None
             raise

@@ -10,11 +10,13 @@ from simulator.engine.shortcuts import choose_shortcuts
 from simulator.engine.tags import NONE, adopt
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
+from simulator.plugins import Oracle
 from simulator.results.counts import time_of_core
 from simulator.simulation import Simulation
 
 # The warmed lines would not be valid under other values of these.
-FIXED = ["size", "ways", "line", "shared", "inclusion", "write_back", "banks"]
+FIXED = ["size", "ways", "line", "shared", "inclusion", "write_back", "banks", "index"]
+FIXED += ["partition", "checking"]
 
 
 def fork(warmed: Simulation, changes: dict[str, Any]) -> Simulation:
@@ -27,6 +29,12 @@ def fork(warmed: Simulation, changes: dict[str, Any]) -> Simulation:
         raise InputError(
             f"a fork cannot change the cores, protocol, paging, or a cache's {', '.join(FIXED)}"
         )
+    for name, cache in machine.caches.items():
+        before = old.caches[name].replacement
+        if isinstance(cache.replacement.policy, Oracle) or isinstance(before.policy, Oracle):
+            raise InputError(f"{name}'s policy reads the future of a whole run, so it cannot fork")
+        if cache.partition and cache.replacement != before:
+            raise InputError(f"a fork cannot change the policy of {name}, which is partitioned")
     options = warmed.options
     start = {"fast_forward": options.fast_forward + options.warmup, "warmup": 0}
     forked = Simulation(warmed.sources, machine, **(dict(options) | start))

@@ -1,5 +1,6 @@
 """Meters: the parts of a result that belong to the whole chip rather than to a core."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from simulator.machine.units import FEMTOSECONDS
@@ -14,6 +15,10 @@ class Meter:
 
     def __init__(self, simulation: "Simulation") -> None:
         self.simulation = simulation
+
+    def notes(self) -> Iterable[str]:
+        """Sentences for `Result.notes`."""
+        return ()
 
     def before_switch(self) -> None:
         """The run is at rest, and about to go from timed to functional, or back."""

@@ -73,6 +73,8 @@ def _notes(simulation: "Simulation", counts: Counts, timed: bool) -> Iterator[st
             yield f"{source.name} has no dependences: all misses in the window could overlap."
         if timed and core.branch_predictor != "perfect" and not traits.branches:
             yield f"{source.name} does not mark branches: none was mispredicted."
+    for meter in simulation.meters:
+        yield from meter.notes()
     for feed, measured in zip(simulation.driver.feeds, counts.per_core, strict=True):
         if feed.source not in simulation.sources:
             yield f"{feed.source.name} has more threads than cores, so they took turns."

@@ -4,10 +4,10 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from simulator.compiler import Struct, Table, Vector, compiled, inlined
+from simulator.compiler import Fixed, Struct, Table, Vector, assume, compiled, inlined
 from simulator.compiler.tuples import typed_tuple
 from simulator.engine.clock import Clock
-from simulator.engine.filter import COLUMNS, FETCHES, LOADS, STORES, Filter
+from simulator.engine.filter import FETCHES, LOADS, MOST_ENTRIES, STORES, Filter
 from simulator.engine.prefetcher import Prefetching
 from simulator.engine.protocol import INVALID, MODIFIED
 from simulator.engine.tags import NONE, TagArray, find, remove, set_of
@@ -53,6 +53,7 @@ class Cache(Struct):
     shared: Final[bool]
     first_level: Final[bool]
     below: "Cache"
+    plain: Fixed[bool] = False  # see `is_plain`
 
     tags: TagArray
     access: Access
@@ -66,16 +67,16 @@ class Cache(Struct):
     coherent: Final[bool]  # private, and tracked by the directory
     asks_directory: Final[bool]  # the last coherent level
     crosses_mesh: Final[bool]  # to reach the level below
-    crosses_clocks: bool  # at a cost: see `Clock.synchroniser`
+    crosses_clocks: Fixed[bool]  # at a cost: see `Clock.synchroniser`
 
     filter: Filter
-    filter_mask: int = NONE  # NONE while the filter is off
+    filter_mask: Fixed[int] = NONE  # NONE while the filter is off
     serves_data: Final[bool]
     serves_fetches: Final[bool]
 
     prefetches: Final[bool]
     prefetching: Prefetching
-    watched: int = 0  # the events to log
+    watched: Fixed[int] = 0  # the events to log
 
     clock: Clock
     clock_number: Final[int]
@@ -107,6 +108,29 @@ def slot_of(cache: Cache, line: int, space: int) -> int:
     return find(cache.tags, set_of(cache.tags, line), line, space)
 
 
+def is_plain(cache: Cache) -> bool:
+    """A private write-back cache with nothing added. `assume_plain` must say the same."""
+    if not cache.holds_lines:
+        return False
+    tags = cache.tags
+    added = [cache.shared, cache.coherent, cache.inclusive, cache.exclusive, cache.below.exclusive]
+    added += [cache.prefetches, bool(cache.watched), cache.crosses_mesh, cache.crosses_clocks]
+    added += [tags.partitioned, tags.several_spaces, tags.set_mask == NONE]
+    return cache.write_back and cache.write_allocate and not any(added)
+
+
+@inlined
+def assume_plain(cache: Cache) -> None:
+    """Lets the compiler drop every other case from an inlined copy of the cache model."""
+    tags = cache.tags
+    assume(cache.holds_lines & cache.write_back & cache.write_allocate)
+    assume(not (cache.shared | cache.coherent | cache.asks_directory | cache.prefetches))
+    assume(not (cache.inclusive | cache.exclusive | cache.below.exclusive))
+    assume(not (cache.crosses_mesh | cache.crosses_clocks))
+    assume(not (tags.partitioned | tags.several_spaces))
+    assume((cache.watched == 0) & (tags.set_mask != NONE))
+
+
 @inlined
 def bank_of(cache: Cache, line: int) -> int:
     banks = cache.banks
@@ -116,16 +140,27 @@ def bank_of(cache: Cache, line: int) -> int:
 @inlined
 def _set_filter(cache: Cache, line: int, readable: int, writable: int) -> None:
     if cache.filter_mask != NONE:
-        entries, entry = cache.filter.entries, (line & cache.filter_mask) * COLUMNS
+        entries, entry = cache.filter.entries, line & cache.filter_mask
         if cache.serves_data:
-            entries[entry + LOADS], entries[entry + STORES] = readable, writable
+            entries[LOADS * MOST_ENTRIES + entry], entries[STORES * MOST_ENTRIES + entry] = (
+                readable,
+                writable,
+            )
         if cache.serves_fetches:
-            entries[entry + FETCHES] = readable
+            entries[FETCHES * MOST_ENTRIES + entry] = readable
 
 
 @inlined
 def arm_filter(cache: Cache, line: int, state: int) -> None:
     _set_filter(cache, line, line, line if state == MODIFIED else NONE)
+
+
+@inlined
+def is_armed(cache: Cache, line: int) -> bool:
+    """Whether data accesses to a line are passing the filter."""
+    if cache.filter_mask == NONE:
+        return False
+    return cache.filter.entries[LOADS * MOST_ENTRIES + (line & cache.filter_mask)] == line
 
 
 @inlined

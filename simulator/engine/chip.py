@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import Struct, Vector, compiled, inlined
+from simulator.compiler import Fixed, Struct, Vector, compiled, inlined
 from simulator.engine.cache import Cache, Request
 from simulator.engine.clock import NEVER
 from simulator.engine.core import Core
@@ -27,7 +27,7 @@ STRICT_LEADS = 4  # how long strict order lasts, in leads
 class Chip(Struct):
     cores: tuple[Core, ...]
     first_cores: Vector[np.int64]  # of each program
-    timed: bool
+    timed: Fixed[bool]
     timeline: Timeline
     protocol: Protocol
     directory: Directory

@@ -14,6 +14,7 @@ from simulator.engine.cache import (
     Request,
     bank_of,
     change_state,
+    is_armed,
     slot_of,
 )
 from simulator.engine.chip import STRICT_LEADS, Chip, log_event
@@ -123,7 +124,7 @@ def _snoop(chip: Chip, core: Core, line: int, event: int) -> Snooped:
         if chip.timed:
             arrival = chip.timeline.cells[cache.first_arrival + slot]
             ready = later(chip.timeline, ready, arrival)
-            if not cache.lines[slot, CONTENDED] and (event == OTHER_WRITE or is_dirty(state)):
+            if is_armed(cache, line) and (event == OTHER_WRITE or is_dirty(state)):
                 _note_new_contention(chip, core, arrival)
         cache.lines[slot, CONTENDED] |= is_dirty(state)
         change_state(cache, slot, chip.protocol.next_state[state, event])

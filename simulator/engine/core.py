@@ -8,7 +8,7 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import Struct, Vector, inlined
+from simulator.compiler import Fixed, Struct, Vector, inlined
 from simulator.engine.branches import Predictor
 from simulator.engine.cache import FROM_MEMORY, Cache
 from simulator.engine.clock import NEVER, Clock, time_of
@@ -61,7 +61,8 @@ class Core(Struct):
     private: tuple[Cache, ...]  # nearest the core first
     caches: tuple[Cache, ...]  # every level, then memory
     filter: Filter
-    streaks: bool = False  # whether runs of filtered hits can be timed in bulk
+    runs_free: Fixed[bool] = False  # whether a streak can go on through L1 misses too
+    streaks: Fixed[bool] = False  # whether runs of filtered hits can be timed in bulk
     translates: Final[bool]
     instruction_tlb: Tlb
     data_tlb: Tlb

@@ -8,12 +8,12 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import Rows, Struct, Vector, inlined, shift_right
+from simulator.compiler import Rows, Struct, Vector, inlined, likely, shift_right, unlikely
 from simulator.engine.tags import NONE
 
-MOST_ENTRIES = 1024
+MOST_ENTRIES = 256
 
-# An entry has a column for each kind of access that may pass, and one that nothing passes.
+# The entries have a column for each kind of access that may pass, and one that nothing passes.
 LOADS, STORES, FETCHES, NEVER_PASSES = range(4)
 COLUMNS = 4
 
@@ -21,7 +21,7 @@ COLUMNS = 4
 class Lane(Struct):
     """How one kind of record is looked up, so that the hot loop need not branch on kinds."""
 
-    column: int = NEVER_PASSES
+    start: int = NEVER_PASSES * MOST_ENTRIES  # of its column
     line_shift: int = 2
     mask: int = 0
     tally: int = 0  # what a streak adds up; see `streak.py`
@@ -30,7 +30,7 @@ class Lane(Struct):
 class Filter(Struct):
     entries: Vector[np.int64]
     lanes: Rows[Lane]  # by kind of record
-    splits: Final[int]  # 1 if an access may touch two lines, else 0
+    splits: Final[bool]  # whether an access may touch two lines
     passed: Vector[np.int64]  # accesses, by column
     crossings: Vector[np.int64]  # those of them that touched two lines
 
@@ -39,7 +39,7 @@ def build_filter(splits: bool) -> Filter:
     return Filter(
         entries=np.full(MOST_ENTRIES * COLUMNS, NONE),
         lanes=Rows(Lane, 256),
-        splits=int(splits),
+        splits=splits,
         passed=np.zeros(COLUMNS, np.int64),
         crossings=np.zeros(COLUMNS, np.int64),
     )
@@ -50,7 +50,9 @@ def crossings_if_passing(hits: Filter, lane: Lane, address: int, size: int) -> i
     """How many line boundaries an access crosses if all its lines are armed, or else NONE."""
     first = shift_right(address, lane.line_shift)
     last = shift_right(address + size - 1, lane.line_shift)
-    differences = hits.entries[(first & lane.mask) * COLUMNS + lane.column] ^ first
-    differences |= hits.entries[(last & lane.mask) * COLUMNS + lane.column] ^ last
-    differences |= (last - first) >> hits.splits
-    return NONE if differences else last - first
+    if unlikely(hits.entries[lane.start + (first & lane.mask)] != first):
+        return NONE
+    if likely(last == first):
+        return 0
+    armed = hits.entries[lane.start + (last & lane.mask)] == last
+    return 1 if armed and last - first == 1 and hits.splits else NONE

@@ -4,7 +4,7 @@ All state changes when a request is made. The reply says when it completes, and 
 its arrival time, so that a second access waits for it and is not a second miss.
 """
 
-from simulator.compiler import compiled, inlined, likely, outlined, shift_right, unlikely
+from simulator.compiler import assume, compiled, inlined, likely, outlined, shift_right, unlikely
 from simulator.engine.cache import (
     CONTENDED,
     FROM_MEMORY,
@@ -16,6 +16,7 @@ from simulator.engine.cache import (
     Reply,
     Request,
     arm_filter,
+    assume_plain,
     bank_of,
     change_state,
     clear_filter,
@@ -78,8 +79,36 @@ def _access_pieces(chip: Chip, cache: Cache, request: Request) -> Reply:
     return Reply(time, EXCLUSIVE, source, False)
 
 
-@outlined
+@inlined
 def access_line(chip: Chip, cache: Cache, request: Request) -> Reply:
+    """The model is compiled three times, as most caches need few of its cases."""
+    if not cache.plain:
+        return _serve_any(chip, cache, request)
+    return _serve_plain(chip, cache, request) if chip.timed else _count_plain(chip, cache, request)
+
+
+@outlined
+def _serve_any(chip: Chip, cache: Cache, request: Request) -> Reply:
+    return serve(chip, cache, request)
+
+
+@outlined
+def _serve_plain(chip: Chip, cache: Cache, request: Request) -> Reply:
+    assume_plain(cache)
+    assume(chip.timed)
+    return serve(chip, cache, request)
+
+
+@outlined
+def _count_plain(chip: Chip, cache: Cache, request: Request) -> Reply:
+    assume_plain(cache)
+    assume(not chip.timed)
+    return serve(chip, cache, request)
+
+
+@inlined
+def serve(chip: Chip, cache: Cache, request: Request) -> Reply:
+    """Look up one line."""
     if unlikely(not cache.holds_lines):
         return _pass_through(chip, cache, request)
     line = shift_right(request.address, cache.line_shift)

@@ -1,9 +1,9 @@
 """Decides which of the engine's fast paths are exact for a core as it is now set up."""
 
-from simulator.engine.cache import Cache
+from simulator.engine.cache import Cache, is_plain
 from simulator.engine.chip import Chip
 from simulator.engine.core import BASE, UNTIMED, Core
-from simulator.engine.filter import COLUMNS, FETCHES, LOADS, MOST_ENTRIES, NEVER_PASSES, STORES
+from simulator.engine.filter import FETCHES, LOADS, MOST_ENTRIES, NEVER_PASSES, STORES
 from simulator.engine.log import HIT
 from simulator.engine.streak import FIELD_BITS
 from simulator.engine.tags import NONE
@@ -24,6 +24,12 @@ def choose_shortcuts(chip: Chip) -> None:
     for core in chip.cores:
         core.busy_cause = BASE if chip.timed else UNTIMED
         _set_up_filter(core)
+        for cache in core.caches:
+            cache.plain = is_plain(cache)
+        entrances = [core.data, core.instructions] if core.fetches else [core.data]
+        unobserved = not (core.prefetches or core.predicts or core.translates or len(chip.log.rows))
+        alone = len(chip.cores) == 1 and not chip.timed and core.filter.splits
+        core.runs_free = alone and unobserved and all(cache.plain for cache in entrances)
         hits_cost_the_same = (
             core.width == 1 if core.in_order else core.data.latency <= core.hidden_cycles
         )
@@ -50,11 +56,11 @@ def _set_up_filter(core: Core) -> None:
         cache = core.instructions if column == FETCHES else core.data
         cache.filter_mask = _filter_mask(core, cache)
         lane = hits.lanes[kind]
-        lane.column, lane.tally = column, 1 << FIELD_BITS * column
+        lane.start, lane.tally = column * MOST_ENTRIES, 1 << FIELD_BITS * column
         lane.line_shift = (cache if cache.holds_lines else cache.below).line_shift
         lane.mask = max(cache.filter_mask, 0)
         if column == FETCHES and not core.fetches:  # every fetch passes, as line 0 or line 1
             lane.line_shift, lane.mask = 63, 1
-            hits.entries[[FETCHES, COLUMNS + FETCHES]] = 0, 1
+            hits.entries[lane.start : lane.start + 2] = 0, 1
         if core.predicts and kind in (Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN):
-            lane.column = NEVER_PASSES  # a streak stops for the predictor
+            lane.start = NEVER_PASSES * MOST_ENTRIES  # a streak stops for the predictor

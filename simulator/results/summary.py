@@ -1,5 +1,6 @@
 """A result as a page of text: the figures that an architect looks at first."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,9 @@ HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "joul
 HEADLINE += ["weighted_speedup", "branch_mispredictions", "memory.reads", "memory.writes"]
 # Shown in tables of their own, or left to the JSON.
 ELSEWHERE = (*(f"{name}." for name in CACHES), "cycles.", "load_latency.", "core_cycles", "threads")
+ASKED_FOR = re.compile(
+    r"\.(prefetch(es_|er\.)|policy\.(?!storage)|compulsory|capacity|conflict|coherence_)"
+)
 BAR = 30
 
 
@@ -17,7 +21,7 @@ def summarise(result: dict[str, Any]) -> str:
     stats = result["stats"]
     headline = [name for name in HEADLINE if name in stats]
     others = [name for name in stats if name not in HEADLINE and not name.startswith(ELSEWHERE)]
-    others += [name for name in stats if ".prefetches_" in name or ".policy." in name]
+    others += [name for name in stats if ASKED_FOR.search(name)]
     outcomes = {k: v for k, v in result["workload"].items() if len(str(v)) <= 80}
     parts = [
         " + ".join(result["run"].get("sources", [])),
