@@ -131,14 +131,16 @@ def winners(
 ) -> pd.DataFrame:
     """Which value of one key is best, for each combination of the others, by the mean over seeds.
 
-    `best` lists all that tie. `margin` is the share by which the next best is worse.
+    `best` lists all that tie. `margin` is the share by which the next best is worse. Where there
+    is nothing to beat, there is no row.
     """
     columns(table, among)
     others = [key for key in varied(table) if key != among]
     means = confidence(table, statistic, [*others, among])["mean"].dropna().reset_index()
     rows = []
     for _, group in _groups(means, means, others):
-        figures = group["mean"]
+        if len(figures := group["mean"]) < 2:
+            continue
         top = figures.max() if maximise else figures.min()
         gap = (figures[figures != top] - top).abs().min()
         best = {"best": list(group[among][figures == top]), statistic: top}

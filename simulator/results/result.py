@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import typing
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,9 @@ class Result:
             raise InputError(f"a version {stored.get('version')} result needs a newer archsim")
         if missing := [field.name for field in dataclasses.fields(cls) if field.name not in stored]:
             raise InputError(f"the result has no {missing[0]!r}")
+        for field in dataclasses.fields(cls):
+            if not isinstance(stored[field.name], typing.get_origin(field.type) or object):
+                raise InputError(f"the result's {field.name!r} is damaged")
         return cls(**{field.name: stored[field.name] for field in dataclasses.fields(cls)})
 
     def save(self, path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:

@@ -1,5 +1,6 @@
 """The results of many runs: as a table, as CSV and as HDF5."""
 
+import collections
 import dataclasses
 import io
 import json
@@ -99,6 +100,7 @@ class Runs:
         known = dict.fromkeys(name for each in figures for name in each)
         varied = [key.partition(".")[0] for key in reversed(self.distinguishing())]
         caches = [name for name in [*varied, *reversed(CACHES)] if f"{name}.misses" in known]
+        caches.sort(key=lambda name: not all(f"{name}.misses" in each for each in figures))
         rate = "mpki" if all("instructions" in each for each in figures) else "misses"
         misses = [f"{cache}.{rate}" for cache in dict.fromkeys(caches)][:2]
         outcomes = [
@@ -180,15 +182,19 @@ class Runs:
 
     @classmethod
     def join(cls, parts: Iterable["Runs"]) -> "Runs":
-        """Runs that their labels do not tell apart get a `part`, numbered from 1."""
+        """Runs that their labels do not tell apart get a key, `repeat`, that counts them."""
         parts = list(parts)
         if len(parts) == 1:
             return parts[0]
-        numbered = [(n, outcome) for n, part in enumerate(parts, 1) for outcome in part.outcomes]
-        if len({frozenset(outcome.labels.items()) for _, outcome in numbered}) < len(numbered):
-            numbered = [(n, o._replace(labels=o.labels | {"part": n})) for n, o in numbered]
+        outcomes = [outcome for part in parts for outcome in part.outcomes]
+        seen, numbered = collections.Counter[str](), []
+        for outcome in outcomes:
+            seen[str(outcome)] += 1
+            labels = outcome.labels | {"repeat": f"#{seen[str(outcome)]}"}
+            numbered.append(outcome._replace(labels=labels))
         provenance = {"parts": [part.provenance for part in parts]}
-        return cls([outcome for _, outcome in numbered], provenance, parts[0].comparison)
+        alike = len(seen) < len(outcomes)
+        return cls(numbered if alike else outcomes, provenance, parts[0].comparison)
 
     @classmethod
     def of(cls, result: Result, machine: str = "") -> "Runs":

@@ -1,5 +1,6 @@
 import base64
 import csv
+import json
 import re
 import shutil
 from xml.etree import ElementTree
@@ -153,7 +154,8 @@ def test_unreadable_archives_are_named(folder, tmp_path):
         stored.attrs["version"] = 2
     (tmp_path / "b.h5").write_bytes((folder / "results.h5").read_bytes()[:9000])
     h5py.File(tmp_path / "c.h5", "w").close()
-    causes = {
+    (tmp_path / "e.json").write_text(json.dumps(Result(TINY, {}).to_dict() | {"stats": 5}))
+    causes = {"e.json": "'stats' is damaged", 
         "a.h5": "newer archsim",
         "b.h5": "truncated",
         "c.h5": "not of archsim",
@@ -174,6 +176,24 @@ def test_the_baseline_and_statistic_take_effect(tmp_path):
     assert tiles() == ["4.000", "1.000"]
     write_report(tmp_path, tmp_path / "report.html", statistic="l1d.misses")
     assert tiles() == ["2.000", "1.000"]
+
+
+@pytest.mark.parametrize(
+    ("grid", "figures"),
+    [
+        ({}, ["CPI stack", "Load latency", "Energy"]),
+        ({"seeds": 2}, []),
+        ({"vary": {"l1d.ways": [1, 2]}, "functional": True}, ["Relative l1d.misses as l1d.ways varies"]),
+        ({"machines": [Machine(), TINY], "limit": 0}, ["Speedup by source", "l1d.misses by source", "Where the cycles go"]),
+    ],
+)
+def test_a_report_shows_what_its_runs_allow(tmp_path, grid, figures):
+    sweep(reads("ABA"), **{"machines": TINY} | grid, out=tmp_path, jobs=1)
+    assert re.findall(r'<img [^>]*alt="([^"]*)', (tmp_path / "report.html").read_text()) == figures
+
+
+def test_sweeps_with_the_same_labels_stay_apart(folder):
+    assert Runs.load(folder, folder).table()["repeat"].tolist() == ["#1"] * 8 + ["#2"] * 8
 
 
 def test_results_show_in_a_notebook(folder):

@@ -176,9 +176,8 @@ def test_a_slow_trace_is_read_once(run, tmp_path, monkeypatch):
     assert [row.iloc[4:].dropna().to_dict() for _, row in table.iterrows()] == expected
 
 
-def test_a_limit_gives_every_policy_the_same_result_as_a_plain_run():
-    policies, trace = list(registered("replacement")), sample_trace()
-    policies = [name for name in policies if name in ("lru", "belady")]
+def test_a_copy_cut_at_the_limit_serves_even_a_policy_that_sees_the_future():
+    policies, trace = ["lru", "belady"], sample_trace()
     table = sweep(trace, TINY, {"l1d.replacement": policies}, limit=900, seeds=2, jobs=1)
     for _, row in table.iterrows():
         alone = simulate(trace, TINY.set({"l1d.replacement": row["l1d.replacement"]}), limit=900)

@@ -79,7 +79,8 @@ def bars(
         legend.append((marks, name))
     name_ticks(ax, range(len(places)), places)
     ax.use_sticky_edges = not baseline
-    ax.margins(x=0.04 if len(places) > 1 else 0.15, y=0.1)
+    ax.margins(y=0.1)
+    ax.set_xlim(-0.55, len(places) - 0.45)
     _mark_baseline(ax, baseline)
     return finish(ax, legend, hues)
 
@@ -155,7 +156,7 @@ def winners(
     """A map of which value of `among` is best where, and by how much it beats the next."""
     best = compare.winners(table, statistic, among, maximise)
     if best.empty:
-        raise InputError(f"no run has {statistic}")
+        raise InputError(f"no two runs with {statistic} differ only in {among}")
     others = [key for key in compare.varied(table) if key != among]
     across = sorted(others, key=lambda key: (key != "source", table[key].nunique()))[-1:]
     down = [key for key in others if key not in across]

@@ -73,10 +73,10 @@ def _cache(name: str, cache: dict[str, Any], stats: dict[str, float]) -> dict[st
     return {
         "cache": name,
         "size": f"{format_bytes(cache['size'])} {'shared' if cache['shared'] else 'private'}",
-        "ways": cache["ways"],
-        "latency": cache["latency"],
         "replacement": policy(cache["replacement"]),
         "prefetcher": policy(cache.get("prefetcher", "none")),
+        "ways": cache["ways"],
+        "latency": cache["latency"],
         "accesses": None if misses is None else misses + stats.get(f"{name}.hits", 0),
         "misses": misses,
         "miss rate": stats.get(f"{name}.miss_rate"),

@@ -46,6 +46,11 @@ class _Contest:
     def against(self) -> str:
         return compare.name_of(self.baseline)
 
+    @functools.cached_property
+    def best(self) -> pd.Series:
+        """In each case that was contested."""
+        return compare.winners(self.table, self.statistic, self.among, self.maximise)["best"]
+
     @property
     def others(self) -> list[str]:
         return [key for key in compare.varied(self.table) if key != self.among]
@@ -71,7 +76,7 @@ def describe_sweep(runs: Runs) -> dict[str, Any]:
         "contest": contest,
         "standings": list(_standings(contest)) if contest else [],
         "panels": list(_panels(contest)) if contest else [],
-        "header": shown,
+        "header": {name: name in table.select_dtypes("number") for name in shown},
         "rows": cells[shown].to_numpy().tolist(),
         "more": json.loads(table[more].to_json(orient="split", double_precision=15, index=False)),
         "settings": list(flatten(results[0].machine)) if results else [],
@@ -98,18 +103,18 @@ def _choose_contest(table: pd.DataFrame, runs: Runs) -> _Contest | None:
         return not of_work, key.endswith(POLICY_KEYS), not _is_quantity(table[key])
 
     among = next(iter(baseline), max(reversed(varied), key=preference))
+    first = table[among][table[statistic].notna().idxmax()]
     numbers = [name for name in headline if pd.api.types.is_numeric_dtype(table[name])]
     outcomes = [name for name in numbers if name.startswith("workload.")]
     extras = [*misses[:1], *({"weighted_speedup"} & {*numbers}), *outcomes[:1]]
     extras = [name for name in extras if name != statistic]
-    return _Contest(table, among, baseline or {among: table[among].iloc[0]}, statistic, extras)
+    return _Contest(table, among, baseline or {among: first}, statistic, extras)
 
 
 def _standings(contest: _Contest) -> Iterator[dict[str, Any]]:
     table, among = contest.table, contest.among
-    if table[among].nunique() > len(COLOURS):
+    if table[among].nunique() > len(COLOURS) or (best := contest.best).empty:
         return
-    best = compare.winners(table, contest.statistic, among, contest.maximise)["best"]
     ratios = compare.relative(table, contest.statistic, contest.baseline)
     ratios = 1 / ratios if contest.ratio == "speedup" else ratios
     means = compare.geomean(table[[among]].assign(_ratio=ratios), "_ratio", among)
@@ -129,7 +134,7 @@ def _panels(contest: _Contest) -> Iterator[Panel]:
     few = {key: table[key].nunique() <= len(COLOURS) for key in compare.varied(table)}
     curved = [key for key in [*others, among] if key != "source" and _is_quantity(table[key])]
 
-    if others:
+    if others and len(contest.best):
         yield panel(
             f"Which {among} wins where",
             f"By the {'highest' if contest.maximise else 'lowest'} {contest.statistic}, "
