@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.metadata
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import FunctionType
@@ -33,6 +34,10 @@ def simulator_version() -> str:
         if path.suffix in (".py", ".toml", ".json") and not name.startswith(PRESENTATION):
             digest.update(name.encode() + path.read_bytes())
     return f"{importlib.metadata.version('archsim')}+{digest.hexdigest()[:16]}"
+
+
+if hasattr(sys, "ps1"):  # in a notebook, the files may be edited long after they were imported
+    simulator_version()
 
 
 @dataclasses.dataclass

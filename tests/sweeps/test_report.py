@@ -155,7 +155,8 @@ def test_unreadable_archives_are_named(folder, tmp_path):
     (tmp_path / "b.h5").write_bytes((folder / "results.h5").read_bytes()[:9000])
     h5py.File(tmp_path / "c.h5", "w").close()
     (tmp_path / "e.json").write_text(json.dumps(Result(TINY, {}).to_dict() | {"stats": 5}))
-    causes = {"e.json": "'stats' is damaged", 
+    causes = {
+        "e.json": "'stats' is damaged",
         "a.h5": "newer archsim",
         "b.h5": "truncated",
         "c.h5": "not of archsim",
@@ -183,8 +184,14 @@ def test_the_baseline_and_statistic_take_effect(tmp_path):
     [
         ({}, ["CPI stack", "Load latency", "Energy"]),
         ({"seeds": 2}, []),
-        ({"vary": {"l1d.ways": [1, 2]}, "functional": True}, ["Relative l1d.misses as l1d.ways varies"]),
-        ({"machines": [Machine(), TINY], "limit": 0}, ["Speedup by source", "l1d.misses by source", "Where the cycles go"]),
+        (
+            {"vary": {"l1d.ways": [1, 2]}, "functional": True},
+            ["Relative l1d.misses as l1d.ways varies"],
+        ),
+        (
+            {"machines": [Machine(), TINY], "limit": 0},
+            ["Speedup by source", "l1d.misses by source", "Where the cycles go"],
+        ),
     ],
 )
 def test_a_report_shows_what_its_runs_allow(tmp_path, grid, figures):

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from simulator import InputError, Sweep, simulate, sweep
-from simulator.plugins import registered
 from simulator.sweeps import identity
 from simulator.sweeps.decoded import decode
 from tests.sweeps.helpers import (
