@@ -1,1 +1,28 @@
 """DVS governors, one to a file, and the training and comparison of learned ones."""
+
+from policies.dvs._comparison import Comparison, Outcome, compare
+from policies.dvs._model import Model
+from policies.dvs._objective import Objective
+from policies.dvs._samples import Samples, take_samples
+from policies.dvs._training import Training, learn, train
+from policies.dvs.fixed import Fixed
+from policies.dvs.independent import Independent
+from policies.dvs.learned import Learned
+from policies.dvs.table import Table
+
+__all__ = [
+    "Comparison",
+    "Fixed",
+    "Independent",
+    "Learned",
+    "Model",
+    "Objective",
+    "Outcome",
+    "Samples",
+    "Table",
+    "Training",
+    "compare",
+    "learn",
+    "take_samples",
+    "train",
+]

@@ -104,6 +104,11 @@ class DvsSettings(Settings):
     slew_per_mhz: Duration = setting(49_100_000, "Time to change level, per MHz", le=10**12)
     transition_nj: float = setting(1000.0, "Lost in a change of level, per unit of V squared", ge=0)
 
+    def frequencies(self, machine: "Machine") -> dict[str, tuple[int, ...]]:
+        """Of the levels of each part that these settings would scale in a machine."""
+        tables = domain_tables(machine.model_copy(update={"dvs": self}))
+        return {part: tuple(level.hertz for level in t.levels) for part, t in tables.items()}
+
     def unused(self) -> dict[str, str]:
         governor, unused = self.policy.policy, {}
         if not governor.reads_rules:

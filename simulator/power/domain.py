@@ -33,10 +33,16 @@ def chip_time(chip: Chip) -> int:
     return max(map(time_of_core, chip.cores))
 
 
+def after(simulation: "Simulation", duration: int) -> simpy.Event:
+    """Counted from where the cores are, which unlike `env.now` does not depend on other pauses."""
+    return simulation.env.timeout(max(simulation.time - simulation.env.now, 0) + duration)
+
+
 class Domain:
     def __init__(self, simulation: "Simulation", place: Place, supply: Supply) -> None:
         assert simulation.machine.dvs
-        self.env, self.chip, self.settings = simulation.env, simulation.chip, simulation.machine.dvs
+        self.simulation, self.chip = simulation, simulation.chip
+        self.settings = simulation.machine.dvs
         self.part, self.core, self.clock, (self.levels, start) = place
         self.supply = supply
         number = self.core.number if self.core else None
@@ -59,7 +65,7 @@ class Domain:
         self.target = level
         if level != self.level and not self._slewing:
             self._slewing = True
-            self.env.process(self._slew())
+            self.simulation.env.process(self._slew())
 
     def _slew(self) -> Generator[simpy.Event, None, None]:
         """One level at a time, running at the lower frequency and higher voltage of each step."""
@@ -72,7 +78,7 @@ class Domain:
             lost = self.settings.transition_nj * NANO * (fast.volts**2 - slow.volts**2)
             self.transition_quanta += round(lost * QUANTA)
             if duration := self.settings.slew_per_mhz * (fast.hertz - slow.hertz) // 10**6:
-                yield self.env.timeout(duration)
+                yield after(self.simulation, duration)
             self.level = following
         self._run_at(self.level, self.level)
         self._slewing = False

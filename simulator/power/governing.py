@@ -15,7 +15,7 @@ from simulator.errors import InputError, PolicyError, unknown_name
 from simulator.machine.units import FEMTOSECONDS, format_hertz, parse_hertz
 from simulator.plugins.governor import Activity, Frequencies, Governor, Interval, Period
 from simulator.plugins.replacement import FETCH, READ, WRITE
-from simulator.power.domain import Domain, chip_time
+from simulator.power.domain import Domain, after, chip_time
 from simulator.results.counts import Counts, cache_lookups, memory_requests
 
 if TYPE_CHECKING:
@@ -79,12 +79,10 @@ class Governing(Meter):
     def _after(self, period: Period) -> simpy.Event:
         if period.unit == "instructions":
             return self.simulation.after_instructions(period.length)
-        first = self.domains[0]
-        if first.part != "core":
-            return self.simulation.after_cycles(period.length)
-        # The first core may still be slewing, so its cycles are those of the level it is to reach.
-        cycle = period_of(first.frequencies[first.target])
-        return self.simulation.env.timeout(period.length * cycle)
+        first, cycle = self.domains[0], self.simulation.chip.cores[0].clock.period
+        if first.part == "core":  # it may still be slewing, so take the level that it is to reach
+            cycle = period_of(first.frequencies[first.target])
+        return after(self.simulation, period.length * cycle)
 
     def _counts(self) -> Counts | None:
         return self.simulation.counts() if self.governor.reads_stats else None

@@ -1,0 +1,87 @@
+"""Governors side by side on one program."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from policies.dvs._model import Model
+from policies.dvs._samples import Samples, actions, governed, take_samples
+from policies.dvs._schedule import Schedule
+from policies.dvs._together import run_together
+from policies.dvs.independent import Independent
+from policies.dvs.learned import Learned
+from policies.dvs.table import Table
+from simulator import InputError, Machine, Result
+from simulator.plugins import Governor, Source
+
+REFERENCE = "local-clairvoyant"
+
+
+class Outcome(NamedTuple):
+    source: str
+    governor: str
+    joules: float
+    seconds: float
+    edp: float
+    gap: float  # how far the objective is above local-clairvoyant's, as a share of it
+    slowdown: float  # likewise the time, above that at full speed
+    transitions: int | None  # None for a reference, which switches for free
+
+
+class Comparison(NamedTuple):
+    outcomes: list[Outcome]
+    results: dict[str, Result]  # of the closed-loop runs, by governor
+
+
+def compare(
+    source: Source,
+    model: Model,
+    machine: Machine | str = "mcd",
+    others: Mapping[str, Governor | str] | None = None,
+    samples: Samples | None = None,
+    **options: Any,
+) -> Comparison:
+    """The references, and each governor in a closed loop. The keywords are those of `simulate`.
+
+    `others` are more governors, by label. `samples` saves taking the program's again.
+    """
+    machine = machine if isinstance(machine, Machine) else Machine.load(machine)
+    model.check_machine(machine)
+    extra = {label: governed(machine, governor) for label, governor in (others or {}).items()}
+    samples = samples or take_samples(source, machine, model.sample, **options)
+    goal, every = model.goal, actions(model.domains)
+    clairvoyant = goal.local_clairvoyant(samples)
+    references = {REFERENCE: clairvoyant, "best-overall": goal.best_overall(samples)}
+    static = {  # these runs are among the samples
+        "full-speed": len(every) - 1,
+        "trained-static": every.index(model.static),
+        "best-static": goal.best_static(samples),
+    }
+    governors = {
+        "clairvoyant": Schedule(sample=samples.length, plan=[every[a] for a in clairvoyant]),
+        "independent": Independent(**model.independent),
+        "table": Table(model=model),
+        "learned": Learned(model=model),
+    }
+    if taken := extra.keys() & {*references, *static, *governors}:
+        raise InputError(f"{min(taken)} is in every comparison already")
+    machines = {label: governed(machine, governor) for label, governor in governors.items()} | extra
+    machines["clairvoyant"] = machines["clairvoyant"].set({"dvs.interval": None})
+    runs = run_together(source, list(machines.values()), **options)
+    results = dict(zip(machines, runs, strict=True))
+
+    least = goal.cost(*np.array(samples.total(clairvoyant)))
+
+    def outcome(label: str, joules: float, seconds: float, transitions: Any) -> Outcome:
+        gap = float(goal.cost(*np.array([joules, seconds])) / least - 1)
+        slowdown = seconds / samples.total(-1)[1] - 1
+        edp = joules * seconds
+        return Outcome(samples.name, label, joules, seconds, edp, gap, slowdown, transitions)
+
+    outcomes = [outcome(label, *samples.total(plan), None) for label, plan in references.items()]
+    outcomes += [outcome(label, *samples.total(action), 0) for label, action in static.items()]
+    for label, result in results.items():
+        stats = result.stats
+        outcomes.append(outcome(label, stats["joules"], stats["seconds"], stats["dvs.transitions"]))
+    return Comparison(outcomes, results)

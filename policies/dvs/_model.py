@@ -1,0 +1,149 @@
+"""What training gives, and its stored form."""
+
+import bisect
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pydantic
+
+from policies.dvs._objective import Objective
+from policies.dvs._samples import Domains
+from simulator import InputError, Machine, atomic_output
+from simulator.plugins import Settings
+
+State = Mapping[str, float]  # rates such as `cpi`, and each part's frequency
+RATES = ("cpi", "l2pi", "mpi")
+GOVERNING = ("dvs.policy", "dvs.rules", "dvs.interval")  # the rest of a machine must match
+
+
+class Rule(Settings):
+    at_least: dict[str, float] = pydantic.Field(default_factory=dict)
+    below: dict[str, float] = pydantic.Field(default_factory=dict)
+    frequency: int
+
+    def matches(self, state: State) -> bool:
+        for name, bound in self.at_least.items():
+            if state[name] < bound:
+                return False
+        return all(state[name] < bound for name, bound in self.below.items())
+
+    def describe(self, part: str) -> str:
+        tests = []
+        for name in dict.fromkeys([*RATES, *self.at_least, *self.below]):
+            for sign, bounds in ((">=", self.at_least), ("<", self.below)):
+                if name in bounds and name in RATES:
+                    tests.append(f"{name.upper()} {sign} {bounds[name]:g}")
+                elif name in bounds:
+                    tests.append(f"{name} {sign} {bounds[name] / 1e6:g} MHz")
+        action = f"{part} = {self.frequency / 1e6:g} MHz"
+        return f"IF {' AND '.join(tests)} THEN {action}" if tests else f"OTHERWISE {action}"
+
+
+class States(Settings):
+    """The paper's states: a bin of each rate, then a level of each part, numbered in that order."""
+
+    edges: dict[str, list[float]]  # where each bin but the first begins
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(edges) + 1 for edges in self.edges.values())
+
+    def number(self, state: State) -> int:
+        number = 0
+        for name, edges in self.edges.items():
+            number = number * (len(edges) + 1) + bisect.bisect_right(edges, state[name])
+        return number
+
+
+class Model(Settings):
+    """Actions are numbered as `actions` lists them."""
+
+    format: Literal["archsim dvs rules"]
+    version: Literal[1]
+    machine: dict[str, Any]
+    domains: Domains
+    sample: int = pydantic.Field(gt=0)
+    goal: Objective
+    learner: str
+    states: States
+    table: list[int]  # the action of each state, or of the nearest that training covered
+    rules: dict[str, list[Rule]] | None = None  # for each part; the first that matches applies
+    predictions: list[int] | None = None  # for each state, from a learner that gives no rules
+    static: dict[str, int]  # the best fixed frequencies for the training set as a whole
+    independent: dict[str, float]  # that governor's best settings for it
+    report: dict[str, Any]
+
+    @pydantic.model_validator(mode="after")
+    def _check(self) -> Self:
+        names, count = {*RATES, *self.domains}, math.prod(map(len, self.domains.values()))
+        if (self.rules is None) == (self.predictions is None):
+            raise ValueError("it must have either rules or predictions")
+        if not set(self.states.edges) <= names:
+            raise ValueError(f"states may test only {', '.join(sorted(names))}")
+        for column in (self.table, self.table if self.predictions is None else self.predictions):
+            if len(column) != math.prod(self.states.shape) or not set(column) <= set(range(count)):
+                raise ValueError(f"each state needs one action, from 0 to {count - 1}")
+        for part in self.domains if self.rules is not None else ():
+            rules = (self.rules or {}).get(part)
+            if not rules or rules[-1].at_least or rules[-1].below:
+                raise ValueError(f"the rules for {part} must end with one that has no tests")
+            if any(not {*rule.at_least, *rule.below} <= names for rule in rules):
+                raise ValueError(f"rules may test only {', '.join(sorted(names))}")
+            if any(rule.frequency not in self.domains[part] for rule in rules):
+                raise ValueError(f"a rule for {part} chooses a frequency that is not a level")
+        return self
+
+    def __str__(self) -> str:
+        lines = [r.describe(part) for part, rules in (self.rules or {}).items() for r in rules]
+        return "\n".join(lines) or f"The {self.learner} learner gives a table, not rules."
+
+    def check_machine(self, machine: Machine) -> None:
+        given = describe_machine(machine)
+        for key in {**self.machine, **given}:
+            if (theirs := self.machine.get(key, "none")) != (ours := given.get(key, "none")):
+                raise InputError(f"the rules were trained for {key} = {theirs}, not {ours}")
+
+    def save(self, path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:
+        with atomic_output(path, inputs) as partial:
+            partial.write_text(self.model_dump_json(indent=1, exclude_none=True) + "\n")
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Model":
+        import json
+
+        try:
+            stored = json.loads(Path(path).read_bytes())
+            if not isinstance(stored, dict) or stored.get("format") != "archsim dvs rules":
+                raise InputError("not a file from `archsim dvs train`")
+            if stored.get("version") != 1:
+                raise InputError(f"version {stored.get('version')} rules need a newer archsim")
+            return cls.model_validate(stored)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise InputError(": ".join(filter(None, [str(path), place, first["msg"]]))) from None
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from None
+
+
+def apply_rules(rules: Mapping[str, list[Rule]], state: State) -> dict[str, int]:
+    return {
+        part: next(rule.frequency for rule in ordered if rule.matches(state))
+        for part, ordered in rules.items()
+    }
+
+
+def describe_machine(machine: Machine) -> dict[str, Any]:
+    """By dotted key: all that decides the time and energy of a sample."""
+
+    def dotted(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for name, value in values.items():
+            if (key := prefix + name) not in GOVERNING:
+                yield from dotted(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
+
+    return dict(dotted(machine.set({"dvs.policy": "fixed"}).to_dict(), ""))

@@ -1,0 +1,123 @@
+"""A program's samples: each stretch of its instructions, run at every combination of levels."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from policies.dvs._together import run_together
+from policies.dvs.fixed import Fixed
+from simulator import InputError, Machine, Result
+from simulator.plugins import Governor, Source
+
+# The paper gives no size. At a CPI of 2, this is its baseline's period of 500,000 cycles.
+SAMPLE = 250_000
+MOST_ACTIONS = 256
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Domains = dict[str, tuple[int, ...]]  # the frequencies of each part's levels
+
+
+def actions(domains: Domains) -> list[dict[str, int]]:
+    """Every combination of frequencies, such as the paper's 16 pairs. The last is the fastest."""
+    return [dict(zip(domains, each, strict=True)) for each in itertools.product(*domains.values())]
+
+
+def governed(machine: Machine, governor: Governor | str) -> Machine:
+    """The same machine under another governor."""
+    return machine.set({"dvs.policy": governor})
+
+
+def domains_of(machine: Machine) -> Domains:
+    dvs = machine.dvs or governed(machine, Fixed()).dvs
+    assert dvs
+    return dvs.frequencies(machine)
+
+
+@dataclasses.dataclass(frozen=True)
+class Samples:
+    """The tables have a row for each sample and a column for each action."""
+
+    name: str
+    machine: Machine
+    length: int  # instructions in each sample but the last
+    instructions: Floats
+    cycles: Floats
+    l2_accesses: Floats
+    memory_reads: Floats
+    seconds: Floats
+    joules: Floats
+    leakage_joules: Floats  # part of `joules`
+
+    def features(self) -> dict[str, Floats]:
+        """What a governor would see after each sample, the frequencies included."""
+        rates = {"cpi": self.cycles, "l2pi": self.l2_accesses, "mpi": self.memory_reads}
+        domains = domains_of(self.machine)
+        return {name: counts / self.instructions for name, counts in rates.items()} | {
+            part: np.broadcast_to([float(a[part]) for a in actions(domains)], self.cycles.shape)
+            for part in domains
+        }
+
+    def total(self, schedule: Ints | int) -> tuple[float, float]:
+        """The joules and seconds of taking an action in each sample, switching for free."""
+        chosen = np.arange(len(self.joules)), schedule
+        return float(self.joules[chosen].sum()), float(self.seconds[chosen].sum())
+
+
+def take_samples(
+    source: Source, machine: Machine | str = "mcd", length: int | str = SAMPLE, **options: Any
+) -> Samples:
+    """Run a single-threaded program once for each action. The keywords are those of `simulate`."""
+    machine = machine if isinstance(machine, Machine) else Machine.load(machine)
+    every = actions(domains_of(machine))
+    if len(every) > MOST_ACTIONS:
+        raise InputError(
+            f"the levels make {len(every):,} combinations; the limit is {MOST_ACTIONS}"
+        )
+    if source.for_run(machine, 0).threads > 1 and machine.cores > 1:
+        raise InputError(f"{source.name} runs on several cores, so its samples would not align")
+    if options.get("functional"):
+        raise InputError("samples need time and energy, which a functional run does not have")
+    machines = [governed(machine, Fixed(frequencies=action)) for action in every]
+    results = run_together(source, machines, **(options | {"interval": length}))
+
+    last = next(reversed(machine.caches), "")
+    steps = ["instructions"] if source.traits.instructions else ["loads", "stores"]
+    (starts,) = np.nonzero(_columns(results[:1], *steps)[:, 0])
+    if not len(starts):
+        raise InputError(f"{source.name} has no instructions in the measured region")
+
+    def table(*names: str) -> Floats:
+        """Waiting for the last misses may make a sample of its own; it joins the one before."""
+        return np.add.reduceat(_columns(results, *names), starts)
+
+    return Samples(
+        name=source.name,
+        machine=machine,
+        length=results[0].run["interval"],
+        instructions=table(*steps),
+        cycles=table("cycles"),
+        l2_accesses=table(f"{last}.hits", f"{last}.misses"),
+        memory_reads=table("memory.reads"),
+        seconds=table("seconds"),
+        joules=table("joules"),
+        leakage_joules=table("energy.leakage_joules"),
+    )
+
+
+def samples_of(simulation: Any, length: int) -> Samples:
+    """For a governor that knows the future: of the run that is about to start."""
+    if len(simulation.sources) > 1:
+        raise InputError("it takes one program, as the samples of several would not align")
+    options = dict(simulation.options) | {"log_accesses": None}
+    return take_samples(simulation.sources[0], simulation.machine, length, **options)
+
+
+def _columns(results: list[Result], *names: str) -> Floats:
+    """The sum of some statistics, by interval and run."""
+    runs = [result.details["intervals"] for result in results]
+    zeros = np.zeros(len(runs[0]["cycles"]))
+    return np.array([sum((np.array(run.get(n, 0)) for n in names), zeros) for run in runs]).T

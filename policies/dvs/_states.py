@@ -1,0 +1,61 @@
+"""The paper's bins and its table of states."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from policies.dvs._model import States
+from policies.dvs._objective import Objective
+from policies.dvs._samples import Domains, Floats, Ints, Samples
+
+UNCOVERED = -1
+
+
+def rounded(bound: float) -> float:
+    """Short enough that a rule as printed is the rule in force."""
+    return float(f"{bound:.4g}")
+
+
+def make_states(programs: Sequence[Samples], bins: Mapping[str, int], domains: Domains) -> States:
+    """Each rate's bins hold equal shares of the samples. Bins that would be empty are left out."""
+    edges: dict[str, list[float]] = {}
+    for name, count in bins.items():
+        values = np.concatenate([samples.features()[name] for samples in programs])
+        quantiles = map(rounded, np.quantile(values, np.arange(1, count) / count))
+        edges[name] = sorted({edge for edge in quantiles if edge > values.min()})
+    return States(edges=edges | {part: list(levels[1:]) for part, levels in domains.items()})
+
+
+def accumulate(states: Ints, costs: Floats, count: int) -> Floats:
+    """Equation 1: each sample adds its cost under every action to each state that it was in."""
+    totals = np.zeros((count, costs.shape[1]))
+    for seen in states.T:
+        np.add.at(totals, seen, costs)
+    return totals
+
+
+def make_table(programs: Sequence[Samples], states: States, goal: Objective) -> Ints:
+    """The best action in each state, or `UNCOVERED`."""
+    features = [samples.features() for samples in programs]
+    bins = [
+        np.searchsorted(edges, np.vstack([each[name] for each in features]), side="right")
+        for name, edges in states.edges.items()
+    ]
+    numbers, count = np.ravel_multi_index(bins, states.shape), math.prod(states.shape)
+    joules = np.vstack([samples.joules for samples in programs])
+    seconds = np.vstack([samples.seconds for samples in programs])
+    times = accumulate(numbers, seconds, count)
+    best = goal.choose(accumulate(numbers, goal.cost(joules, seconds), count), times)
+    return np.where(times[:, 0] > 0, best, UNCOVERED)
+
+
+def fill_table(table: Ints, states: States, actions: int) -> Ints:
+    """An uncovered state takes the action of the nearest covered one at the same frequencies."""
+    filled = table.reshape(-1, actions).copy()
+    places = np.argwhere(np.ones(states.shape))[::actions]
+    for column in filled.T:
+        covered = column != UNCOVERED
+        distances = np.abs(places[:, None] - places[covered]).sum(axis=2)
+        column[:] = column[covered][distances.argmin(axis=1)]
+    return filled.ravel()

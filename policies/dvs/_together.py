@@ -1,0 +1,55 @@
+"""One trace on several machines at once, decoded a single time for all of them."""
+
+import collections
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any
+
+from simulator import Machine, Result, Simulation, read_ahead, simulate
+from simulator.plugins import Block, Source
+
+STRIDE = 2_000_000  # steps that a run may get ahead of another, and so that are held in memory
+BLOCKS_AHEAD = 4
+
+
+class _Shared(Source):
+    """Every reader gets the same blocks. All must begin, at one step, before any reads."""
+
+    def __init__(self, source: Source, decoder: Executor) -> None:
+        self.source, self.name, self.traits = source, source.name, source.traits
+        self.reads_ahead = False
+        self._decoder, self._lock = decoder, threading.Lock()
+        self._unread: list[collections.deque[Block | None]] = []
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        if not self._unread:
+            self._blocks = read_ahead(self.source.blocks(0, start), self._decoder, BLOCKS_AHEAD)
+        self._unread.append(unread := collections.deque[Block | None]())
+        return self._read(unread)
+
+    def _read(self, unread: collections.deque[Block | None]) -> Iterator[Block]:
+        while True:
+            if not unread:
+                with self._lock:
+                    if not unread:
+                        block = next(self._blocks, None)
+                        for queue in self._unread:
+                            queue.append(block)
+            if (block := unread.popleft()) is None:
+                return
+            yield block
+
+
+def run_together(source: Source, machines: Sequence[Machine], **options: Any) -> list[Result]:
+    """As `simulate` on each machine. A live workload belongs to one run, so it runs in turn."""
+    source = source.source if isinstance(source, _Shared) else source  # a governor's own runs
+    if not source.reads_ahead or source.threads > 1 or type(source).attach is not Source.attach:
+        return [simulate(source, machine, **options) for machine in machines]
+    with ThreadPoolExecutor(1) as decoder, ThreadPoolExecutor(os.cpu_count()) as workers:
+        shared = _Shared(source.for_run(machines[0], options.get("seed", 0)), decoder)
+        runs = [Simulation(shared, machine, **options) for machine in machines]
+        while any(list(workers.map(lambda run: run.run_for(STRIDE), runs))):
+            pass
+        return [run.run() for run in runs]

@@ -1,0 +1,34 @@
+"""The paper's reference, as a governor."""
+
+from typing import Any, ClassVar
+
+from policies.dvs._objective import Objective
+from policies.dvs._samples import SAMPLE, actions, domains_of, samples_of
+from policies.dvs._schedule import Schedule
+from simulator import InputError
+from simulator.plugins import Frequencies, Governor, Interval, Period, setting
+
+
+class Clairvoyant(Governor, Objective):
+    """The best levels for each interval, found by first running at all of them.
+
+    Unlike the reference in a comparison, it pays for its changes of level.
+    """
+
+    interval: ClassVar[str | None] = f"{SAMPLE} instructions"
+
+    whole_run: bool = setting(False, "Choose for the run's total, not for each interval's own")
+
+    _schedule: Schedule
+
+    def start(self, simulation: Any) -> Frequencies:
+        length, unit = Period.parse(simulation.machine.dvs.interval or self.interval)
+        if unit != "instructions":
+            raise InputError("dvs.interval must be in instructions, so that the runs align")
+        samples, every = samples_of(simulation, length), actions(domains_of(simulation.machine))
+        chosen = self.best_overall(samples) if self.whole_run else self.local_clairvoyant(samples)
+        self._schedule = Schedule(sample=length, plan=[every[action] for action in chosen])
+        return self._schedule.start(simulation)
+
+    def decide(self, interval: Interval) -> Frequencies:
+        return self._schedule.decide(interval)

@@ -1,0 +1,164 @@
+"""`archsim dvs train` and `archsim dvs compare`."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from policies import dvs
+from simulator.cli import options
+from simulator.cli.output import print_json, print_table
+from simulator.cli.sources import input_files, prepare
+from simulator.errors import InputError
+from simulator.files import atomic_output, check_output
+
+command = Typer(help="Learn DVS rules, and compare governors.", no_args_is_help=True)
+
+TRAIN = "train."
+Sources = Annotated[
+    list[str], Argument(metavar="SOURCE...", help="Workloads or traces, each run on its own.")
+]
+
+
+def _split(changes: list[str] | None) -> tuple[dict[str, str], dvs.Training]:
+    """The changes to the machine and workloads, and the settings under `train.`."""
+    parsed = options.parse_changes(changes)
+    for key in parsed:
+        if key.startswith("dvs.policy"):
+            raise InputError(f"{key} would have no effect; `compare` takes more with --governor")
+    own = {
+        key.removeprefix(TRAIN): parsed.pop(key) for key in list(parsed) if key.startswith(TRAIN)
+    }
+    try:
+        return parsed, dvs.Training().set(own)
+    except InputError as error:
+        raise InputError(f"among the train.* settings: {error}") from None
+
+
+@command.command()
+def train(
+    words: Sources,
+    machine: options.MachineName = "mcd",
+    changes: options.Changes = None,
+    fast_forward: options.FastForward = 0,
+    warmup: options.Warmup = 0,
+    limit: options.Limit = None,
+    format: options.Format = None,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Run each program at every combination of levels, and learn rules. Settings: train.*."""
+    parsed, training = _split(changes)
+    sources, resolved = prepare(words, machine, parsed, format)
+    inputs = input_files(sources, machine, parsed)
+    if out:
+        check_output(out, inputs)
+    region = {"fast_forward": fast_forward, "warmup": warmup, "limit": limit, "seed": seed}
+    model = dvs.train(sources, resolved, training, **region)
+    if out:
+        model.save(out, inputs)
+    if json:
+        print_json(model.report | model.model_dump(mode="json") | {"text": str(model).splitlines()})
+        return
+    print(model, end="\n\n")
+    figures = {name: value for name, value in model.report.items() if name != "programs"}
+    print_table(["", ""], [row for row in figures.items() if row[1] is not None])
+
+
+@command.command()
+def compare(
+    words: Sources,
+    rules: Annotated[
+        Path | None, Option(metavar="FILE", help="From `train`; otherwise it trains on SOURCE.")
+    ] = None,
+    governor: Annotated[
+        list[str] | None, Option(metavar="FILE.py:CLASS", help="Another governor; repeatable.")
+    ] = None,
+    machine: options.MachineName = "mcd",
+    changes: options.Changes = None,
+    fast_forward: options.FastForward = 0,
+    warmup: options.Warmup = 0,
+    limit: options.Limit = None,
+    format: options.Format = None,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write results.csv and the figures here.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Run each governor on each program, beside the clairvoyant references."""
+    parsed, training = _split(changes)
+    if "dvs.rules" in parsed:
+        if rules:
+            raise InputError("give either --rules or dvs.rules, not both")
+        rules = Path(parsed.pop("dvs.rules"))
+    period = {key: parsed.pop(key) for key in ["dvs.interval"] if key in parsed}
+    sources, resolved = prepare(words, machine, parsed, format)
+    resolved = resolved.set({"dvs.policy": "independent"} | period)
+    assert resolved.dvs
+    path = rules or resolved.dvs.rules
+    if path and training.model_fields_set:
+        raise InputError(f"train.* would have no effect: {path} is already trained")
+    others = {name.rpartition(":")[2]: name for name in governor or []}
+    if len(others) < len(governor or []):
+        raise InputError("two governors have the same name")
+    for name in others.values():
+        resolved.set({"dvs.policy": name})  # refused now, rather than after the samples
+    inputs = input_files(sources, machine, parsed | others | {"rules": path})
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        check_output(out / "results.csv", inputs)
+
+    region: dict[str, Any] = {"fast_forward": fast_forward, "warmup": warmup, "limit": limit}
+    samples: Sequence[dvs.Samples | None] = [None] * len(sources)
+    if path:
+        model = dvs.Model.load(path)
+    else:
+        samples = taken = [
+            dvs.take_samples(source, resolved, training.sample, seed=seed, **region)
+            for source in sources
+        ]
+        model = dvs.learn(taken, training, seed)
+    comparisons = [
+        dvs.compare(source, model, resolved, others, known, seed=seed, **region)
+        for source, known in zip(sources, samples, strict=True)
+    ]
+    names = [source.name for source in sources]
+    labels = names if len(set(names)) == len(names) else words
+    outcomes = [
+        outcome._replace(source=label)
+        for label, comparison in zip(labels, comparisons, strict=True)
+        for outcome in comparison.outcomes
+    ]
+    notes = [] if path else ["The rules were trained on these same runs; --rules judges others."]
+    if out:
+        _write(out, outcomes, [comparison.results for comparison in comparisons], inputs)
+    if json:
+        rows = [outcome._asdict() for outcome in outcomes]
+        print_json({"objective": model.goal.objective, "outcomes": rows, "notes": notes})
+        return
+    header = [*dvs.Outcome._fields[:5], "gap %", "slowdown %", "transitions"]
+    print_table(header, [(*o[:5], 100 * o.gap, 100 * o.slowdown, o.transitions) for o in outcomes])
+    print(f"\nThe gap is in {model.goal.objective}, from local-clairvoyant.", *notes)
+
+
+def _write(
+    folder: Path,
+    outcomes: list[dvs.Outcome],
+    runs: Sequence[Mapping[str, Any]],
+    inputs: list[Path],
+) -> None:
+    from simulator.power import plots
+
+    with atomic_output(folder / "results.csv", inputs) as partial, partial.open("w") as file:
+        csv.writer(file, lineterminator="\n").writerows([dvs.Outcome._fields, *outcomes])
+    figures = {"gaps.png": plots.gaps(outcomes)}
+    for number, results in enumerate(runs, 1):
+        if any("dvs" in result.details for result in results.values()):
+            figures[f"timeline-{number}.png"] = plots.timeline(results)
+    for name, figure in figures.items():
+        with atomic_output(folder / name, inputs) as partial:
+            figure.savefig(partial, format="png", dpi=150)
