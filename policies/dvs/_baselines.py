@@ -7,12 +7,12 @@ import numpy as np
 
 from policies.dvs._objective import Objective
 from policies.dvs._samples import Domains, Floats, Samples, actions, domains_of
-from policies.dvs.independent import Independent
+from policies.dvs.independent import Gains, Independent
 from simulator.plugins import Activity, DomainState, Governor, Interval
 
 GRID = {
     "threshold": [0.0175, 0.1, 0.4],
-    "attack": [0.015, 0.06, 0.25, 0.75],
+    "attack": [0.015, 0.06, 0.25],
     "decay": [0, 0.00175, 0.01, 0.05],
 }
 
@@ -23,13 +23,18 @@ def tune_static(programs: Sequence[Samples], goal: Objective) -> dict[str, int]:
     return every[_best_on_average(np.array(totals), goal)]
 
 
-def tune_independent(programs: Sequence[Samples], goal: Objective) -> dict[str, float]:
-    """The last candidate never moves, as it is what the others are measured against."""
-    grid = [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
-    grid.append({"threshold": 0, "attack": 0, "decay": 0})
-    replays = map(Replay, programs)
-    totals = [[replay.run(Independent(**settings)) for settings in grid] for replay in replays]
-    return grid[_best_on_average(np.array(totals), goal)]
+def tune_independent(programs: Sequence[Samples], goal: Objective) -> Independent:
+    """The uncore's gains with the core standing still, and then the core's."""
+    grid = [Gains(**dict(zip(GRID, row, strict=True))) for row in itertools.product(*GRID.values())]
+    none = Gains(attack=0, decay=0)
+    best = still = Independent(core=none, uncore=none)
+    replays = list(map(Replay, programs))
+    for side in ("uncore", "core"):
+        # Slowdown is measured against the last.
+        candidates = [*(Independent(**dict(best) | {side: gains}) for gains in grid), best, still]
+        totals = [[replay.run(governor) for governor in candidates] for replay in replays]
+        best = candidates[_best_on_average(np.array(totals), goal)]
+    return best
 
 
 def _best_on_average(totals: Floats, goal: Objective) -> int:
@@ -61,7 +66,7 @@ class Replay:
 
     def run(self, governor: Governor) -> tuple[float, float]:
         """The joules and seconds of a governor that needs no `start`."""
-        period = governor.period()
+        governor, period = governor.model_copy(deep=True), governor.period()
         assert period
         unit, ends = Activity._fields.index(period.unit), np.arange(self.totals.shape[1])
         frequencies, position, joules, seconds = self.start, 0.0, 0.0, 0.0

@@ -9,7 +9,6 @@ from policies.dvs._model import Model
 from policies.dvs._samples import Samples, actions, governed, take_samples
 from policies.dvs._schedule import Schedule
 from policies.dvs._together import run_together
-from policies.dvs.independent import Independent
 from policies.dvs.learned import Learned
 from policies.dvs.table import Table
 from simulator import InputError, Machine, Result
@@ -60,7 +59,7 @@ def compare(
     }
     governors = {
         "clairvoyant": Schedule(sample=samples.length, plan=[every[a] for a in clairvoyant]),
-        "independent": Independent(**model.independent),
+        "independent": model.independent,
         "table": Table(model=model),
         "learned": Learned(model=model),
     }

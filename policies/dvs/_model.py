@@ -11,6 +11,7 @@ import pydantic
 
 from policies.dvs._objective import Objective
 from policies.dvs._samples import Domains
+from policies.dvs.independent import Independent
 from simulator import InputError, Machine, atomic_output
 from simulator.plugins import Settings
 
@@ -73,7 +74,7 @@ class Model(Settings):
     rules: dict[str, list[Rule]] | None = None  # for each part; the first that matches applies
     predictions: list[int] | None = None  # for each state, from a learner that gives no rules
     static: dict[str, int]  # the best fixed frequencies for the training set as a whole
-    independent: dict[str, float]  # that governor's best settings for it
+    independent: Independent  # with the gains that did best on it
     report: dict[str, Any]
 
     @pydantic.model_validator(mode="after")

@@ -14,6 +14,7 @@ from policies.dvs._model import Model, Rule, States, apply_rules, describe_machi
 from policies.dvs._objective import Objective
 from policies.dvs._samples import SAMPLE, Domains, Ints, Samples, actions, domains_of, take_samples
 from policies.dvs._states import UNCOVERED, fill_table, make_states, make_table
+from policies.dvs.independent import Independent
 from simulator import InputError, Machine
 from simulator.plugins import Count, Source, setting
 
@@ -64,7 +65,7 @@ def learn(
     programs: Sequence[Samples],
     training: Training | None = None,
     seed: int = 0,
-    independent: dict[str, float] | None = None,
+    independent: Independent | None = None,
 ) -> Model:
     """`independent` saves tuning that baseline again, for the same programs and objective."""
     training = training or Training()

@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+from pydantic import PrivateAttr
+
 from policies.dvs._objective import Objective
 from policies.dvs._samples import SAMPLE, actions, domains_of, samples_of
 from policies.dvs._schedule import Schedule
@@ -19,7 +21,7 @@ class Clairvoyant(Governor, Objective):
 
     whole_run: bool = setting(False, "Choose for the run's total, not for each interval's own")
 
-    _schedule: Schedule
+    _schedule: Schedule = PrivateAttr()
 
     def start(self, simulation: Any) -> Frequencies:
         length, unit = Period.parse(simulation.machine.dvs.interval or self.interval)

@@ -1,6 +1,14 @@
 """The paper's baseline: attack and decay (Semeraro and others, 2002), in each domain alone."""
 
-from simulator.plugins import Frequencies, Governor, Interval, setting
+from pydantic import PrivateAttr
+
+from simulator.plugins import Frequencies, Governor, Interval, Settings, section, setting
+
+
+class Gains(Settings):
+    threshold: float = setting(0.0175, "The relative change in load that is acted on", ge=0)
+    attack: float = setting(0.06, "How far that moves the wanted share", ge=0, le=1)
+    decay: float = setting(0.00175, "How far it falls in an interval with no change", ge=0, le=1)
 
 
 class Independent(Governor):
@@ -9,23 +17,24 @@ class Independent(Governor):
     Each domain has a wanted share of its top frequency, and runs at the nearest level.
     """
 
-    threshold: float = setting(0.0175, "The relative change in load that is acted on", ge=0)
-    attack: float = setting(0.06, "How far that moves the wanted share", ge=0, le=1)
-    decay: float = setting(0.00175, "How far it falls in an interval with no change", ge=0, le=1)
+    core: Gains = section(Gains, "Of each core")
+    uncore: Gains = section(Gains, "Of the last level and the mesh")
 
-    _last: dict[str, tuple[float, float]] = {}  # load and wanted share  # noqa: RUF012
+    _last: dict[str, tuple[float, float]] = PrivateAttr({})  # load and wanted share
 
     def decide(self, interval: Interval) -> Frequencies:
         chosen, last = {}, self._last
         for name, domain in interval.domains.items():
             activity, levels = interval.activity(domain), domain.frequencies
-            is_core = domain.part == "core"
-            load = activity.instructions / max(activity.cycles, 1) if is_core else activity.l2pi
-            before, share = last.get(name, (load, domain.frequency / levels[-1]))
-            if abs(load - before) > self.threshold * before:
-                share += self.attack if load > before else -self.attack
+            if domain.part == "core":
+                gains, load = self.core, activity.instructions / max(activity.cycles, 1)
             else:
-                share -= self.decay
+                gains, load = self.uncore, activity.l2pi
+            before, share = last.get(name, (load, domain.frequency / levels[-1]))
+            if abs(load - before) > gains.threshold * before:
+                share += gains.attack if load > before else -gains.attack
+            else:
+                share -= gains.decay
             share = min(max(share, levels[0] / levels[-1]), 1)
             last[name] = load, share
             chosen[name] = min((abs(hertz - share * levels[-1]), hertz) for hertz in levels)[1]

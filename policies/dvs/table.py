@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+from pydantic import PrivateAttr
+
 from policies.dvs._model import Model, State
 from policies.dvs._samples import SAMPLE, actions
 from simulator import InputError
@@ -19,8 +21,8 @@ class Table(Governor):
 
     model: Model | None = setting(None, "What `train` gave, in place of the file in `dvs.rules`")
 
-    _model: Model
-    _actions: list[dict[str, int]]
+    _model: Model = PrivateAttr()
+    _actions: list[dict[str, int]] = PrivateAttr()
 
     def start(self, simulation: Any) -> None:
         path = simulation.machine.dvs.rules

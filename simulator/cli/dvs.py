@@ -1,7 +1,6 @@
 """`archsim dvs train` and `archsim dvs compare`."""
 
-import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +11,7 @@ from simulator.cli import options
 from simulator.cli.output import print_json, print_table
 from simulator.cli.sources import input_files, prepare
 from simulator.errors import InputError
-from simulator.files import atomic_output, check_output
+from simulator.files import check_output
 
 command = Typer(help="Learn DVS rules, and compare governors.", no_args_is_help=True)
 
@@ -110,7 +109,8 @@ def compare(
     inputs = input_files(sources, machine, parsed | others | {"rules": path})
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        check_output(out / "results.csv", inputs)
+        for existing in [out / "results.csv", *out.glob("*.png")]:
+            check_output(existing, inputs)
 
     region: dict[str, Any] = {"fast_forward": fast_forward, "warmup": warmup, "limit": limit}
     samples: Sequence[dvs.Samples | None] = [None] * len(sources)
@@ -135,7 +135,9 @@ def compare(
     ]
     notes = [] if path else ["The rules were trained on these same runs; --rules judges others."]
     if out:
-        _write(out, outcomes, [comparison.results for comparison in comparisons], inputs)
+        from simulator.power.plots import save_comparison
+
+        save_comparison(out, outcomes, [comparison.results for comparison in comparisons], seed)
     if json:
         rows = [outcome._asdict() for outcome in outcomes]
         print_json({"objective": model.goal.objective, "outcomes": rows, "notes": notes})
@@ -143,22 +145,3 @@ def compare(
     header = [*dvs.Outcome._fields[:5], "gap %", "slowdown %", "transitions"]
     print_table(header, [(*o[:5], 100 * o.gap, 100 * o.slowdown, o.transitions) for o in outcomes])
     print(f"\nThe gap is in {model.goal.objective}, from local-clairvoyant.", *notes)
-
-
-def _write(
-    folder: Path,
-    outcomes: list[dvs.Outcome],
-    runs: Sequence[Mapping[str, Any]],
-    inputs: list[Path],
-) -> None:
-    from simulator.power import plots
-
-    with atomic_output(folder / "results.csv", inputs) as partial, partial.open("w") as file:
-        csv.writer(file, lineterminator="\n").writerows([dvs.Outcome._fields, *outcomes])
-    figures = {"gaps.png": plots.gaps(outcomes)}
-    for number, results in enumerate(runs, 1):
-        if any("dvs" in result.details for result in results.values()):
-            figures[f"timeline-{number}.png"] = plots.timeline(results)
-    for name, figure in figures.items():
-        with atomic_output(folder / name, inputs) as partial:
-            figure.savefig(partial, format="png", dpi=150)

@@ -2,7 +2,14 @@
 
 from simulator.machine.settings import Settings, section, setting
 from simulator.machine.units import Bytes, Count, Duration, Hertz
-from simulator.plugins.governor import Activity, Frequencies, Governor, Interval, Period
+from simulator.plugins.governor import (
+    Activity,
+    DomainState,
+    Frequencies,
+    Governor,
+    Interval,
+    Period,
+)
 from simulator.plugins.lookup import look_up, registered
 from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose
 from simulator.plugins.prefetcher import Lookup, Prefetcher
@@ -37,6 +44,7 @@ __all__ = [
     "Choice",
     "ChoiceOf",
     "Count",
+    "DomainState",
     "Duration",
     "Frequencies",
     "Governor",

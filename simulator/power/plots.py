@@ -1,15 +1,18 @@
 """Figures of governed runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from simulator.errors import InputError
+from simulator.files import atomic_output
 from simulator.results.plots import bars
 from simulator.results.plots.style import Plot, colour, finish, start, text
 from simulator.results.result import Result
+from simulator.results.runs import Outcome, Runs
 
 
 def gaps(outcomes: Iterable[Any]) -> Figure:
@@ -45,3 +48,22 @@ def timeline(results: Mapping[str, Result]) -> Figure:
         finish(ax, legend if ax is axes[0] else ())
     axes[0].set_title(text(" + ".join(next(iter(results.values())).run["sources"])), loc="left")
     return figure
+
+
+def save_comparison(
+    folder: Path, outcomes: Sequence[Any], runs: Sequence[Mapping[str, Result]], seed: int
+) -> None:
+    """results.csv, gaps.png, and timeline-N.png for the Nth program."""
+    rows = []
+    for outcome in outcomes:
+        stats = outcome._asdict()
+        labels = {key: stats.pop(key) for key in ("source", "governor")} | {"seed": seed}
+        rows.append(Outcome(labels, Result({}, stats)))
+    Runs(rows).to_csv(folder / "results.csv")
+    figures = {"gaps.png": gaps(outcomes)}
+    for number, results in enumerate(runs, 1):
+        if any("dvs" in result.details for result in results.values()):
+            figures[f"timeline-{number}.png"] = timeline(results)
+    for name, figure in figures.items():
+        with atomic_output(folder / name) as partial:
+            figure.savefig(partial, format="png", dpi=150)
