@@ -140,9 +140,9 @@ class Simulation:
     def functional(self, functional: bool) -> None:
         if functional != self.functional:
             self.driver.come_to_rest()
-            for meter in self.meters:
-                meter.before_switch()
             self.driver.set_timed(not functional)
+            for meter in self.meters:
+                meter.after_switch()
             self._stops.resume()
 
     def skip(self, instructions: int | str) -> None:
@@ -233,9 +233,9 @@ class Simulation:
             core = self.chip.cores[self.chip.running]
             self._arrive(core, reason == EXHAUSTED)
             if self._stops.due:
-                yield self.env.timeout(
-                    max(min(time_of_core(core), self.chip.horizon) - self.env.now, 0)
-                )
+                # Short of the pause, so that a timer fires where it would without this stop.
+                reached = min(time_of_core(core), self.chip.horizon, self.chip.pause - 1)
+                yield self.env.timeout(max(reached - self.env.now, 0))
                 due, self._stops.due = self._stops.due, []
                 yield self.env.all_of([event.succeed() for event in due])
 

@@ -42,7 +42,7 @@ def _leaving_no_trace() -> Iterator[None]:
     """wittgenstein seeds the global generators, and warns of each rule set that is empty."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(record=True, action="ignore"):
             yield
     finally:
         random.setstate(python)

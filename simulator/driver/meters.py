@@ -20,8 +20,8 @@ class Meter:
         """Sentences for `Result.notes`."""
         return ()
 
-    def before_switch(self) -> None:
-        """The run is at rest, and about to go from timed to functional, or back."""
+    def after_switch(self) -> None:
+        """The run is at rest, and has just gone from timed to functional, or back."""
 
     def counters(self) -> dict[str, Any]:
         """Running totals, as numbers or arrays. A region's are the difference of two readings."""

@@ -51,7 +51,7 @@ class EnergyMeter(Meter):
         elif machine.energy.memory:
             self.supplies.append(Supply(list(memory_parts(machine, chip)), 1.0, chip.timed))
 
-    def before_switch(self) -> None:
+    def after_switch(self) -> None:
         for supply in filter(None, [*self.supplies, self.untimed_dram]):
             supply.settle(chip_time(self.simulation.chip))
             supply.counting = not supply.counting

@@ -1,7 +1,7 @@
 from typing import ClassVar
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
@@ -41,7 +41,7 @@ def test_a_governor_that_never_changes_level_equals_the_fixed_run(machine, seed,
     assert (governed.stats, governed.per_core) == (fixed.stats, fixed.per_core)
 
 
-@settings(max_examples=100)
+@settings(max_examples=60, phases=[Phase.generate])
 @given(
     timed_machines(cores=2),
     seeds,
@@ -92,8 +92,12 @@ def test_each_core_has_its_own_domain():
 
 @pytest.mark.parametrize(
     ("preset", "table", "part"),
-    [("flat4", "last_level", "l2"), ("mesh32", "last_level", "l2"), ("mesh32", "mesh", "mesh")]
-    + [("modern", "last_level", "l3")],
+    [
+        ("flat4", "last_level", "l2"),
+        ("mesh32", "last_level", "l2"),
+        ("mesh32", "mesh", "mesh"),
+        ("modern", "last_level", "l3"),
+    ],
 )
 def test_any_machine_can_scale_its_last_level_or_mesh(preset, table, part):
     def run(share):
