@@ -15,7 +15,7 @@ from simulator.plugins import Kind
 from traces import from_arrays, open_trace, write_trace
 
 LEVELS = {"l1i": 32 * 1024, "l1d": 32 * 1024, "l2": 256 * 1024}
-STANDARD = Machine(**{name: {"size": size, "ways": 8} for name, size in LEVELS.items()})
+STANDARD = Machine().set({name: {"size": size, "ways": 8} for name, size in LEVELS.items()})
 DINERO_CACHES = [
     word
     for prefix, size in zip(["-l1-i", "-l1-d", "-l2-u"], LEVELS.values(), strict=True)

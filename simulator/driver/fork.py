@@ -30,10 +30,10 @@ def fork(warmed: Simulation, changes: dict[str, Any]) -> Simulation:
             f"a fork cannot change the cores, protocol, paging, or a cache's {', '.join(FIXED)}"
         )
     for name, cache in machine.caches.items():
-        before = old.caches[name].replacement
-        if isinstance(cache.replacement.policy, Oracle) or isinstance(before.policy, Oracle):
+        warm = old.caches[name].replacement
+        if isinstance(cache.replacement.policy, Oracle) or isinstance(warm.policy, Oracle):
             raise InputError(f"{name}'s policy reads the future of a whole run, so it cannot fork")
-        if cache.partition and cache.replacement != before:
+        if cache.partition and cache.replacement != warm:
             raise InputError(f"a fork cannot change the policy of {name}, which is partitioned")
     options = warmed.options
     start = {"fast_forward": options.fast_forward + options.warmup, "warmup": 0}

@@ -84,7 +84,7 @@ def _pass_hits_and_misses(chip: Chip, core: Core, cursor: int, end: int) -> tupl
         if cursor == end or records.kind[cursor] > Kind.FETCH.value:
             return cursor, tally
         column = int(records.kind[cursor])
-        # Two inlined copies, so that the host can read a cache's fields before it knows the kind.
+        # Two inlined copies, so that reading a cache need not wait for the kind.
         if column == FETCHES:
             served = _serve_directly(chip, core, core.instructions, cursor, FETCH)
         else:
