@@ -39,9 +39,11 @@ def compute(chip: Chip, core: Core, operation: int, most: int) -> int:
 
 
 @inlined
-def branch(chip: Chip, core: Core, taken: bool) -> None:
+def branch(chip: Chip, core: Core, taken: bool) -> bool:
     """After a misprediction, fetch resumes once the branch has its operand and has executed."""
-    if mispredicts(core.predictor, core.pc, taken) and chip.timed:
+    wrong = mispredicts(core.predictor, core.pc, taken)
+    if wrong and chip.timed:
         ready, _ = operand_time(chip, core, issue_time(core))
         resolved = to_cycle(chip.timeline, ready, core.number)
         stall(chip, core, delay(chip.timeline, resolved, 1 + core.misprediction_penalty), BRANCHING)
+    return wrong

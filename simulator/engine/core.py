@@ -63,6 +63,7 @@ class Core(Struct):
     filter: Filter
     runs_free: Fixed[bool] = False  # whether a streak can go on through L1 misses too
     streaks: Fixed[bool] = False  # whether runs of filtered hits can be timed in bulk
+    dependent_streaks: Fixed[bool] = False
     translates: Final[bool]
     instruction_tlb: Tlb
     data_tlb: Tlb

@@ -20,6 +20,7 @@ from simulator.engine.chip import (
 from simulator.engine.clock import cycle_at
 from simulator.engine.compute import branch, compute
 from simulator.engine.core import STORING, Core, hold, issue, now
+from simulator.engine.dependent_streak import pass_dependent_streak
 from simulator.engine.filter import FETCHES, LOADS, STORES, crossings_if_passing
 from simulator.engine.log import DRAIN_AT
 from simulator.engine.special import execute_special
@@ -43,6 +44,8 @@ def take_turn(chip: Chip, core: Core) -> int:
     while True:
         if core.streaks:
             pass_streak(chip, core, stop)
+        elif core.dependent_streaks:
+            pass_dependent_streak(chip, core, stop)
         if unlikely(records.cursor == records.length):
             return NEEDS_RECORDS
         kind = int(records.kind[records.cursor])

@@ -34,11 +34,10 @@ def choose_shortcuts(chip: Chip) -> None:
             core.width == 1 if core.in_order else core.data.latency <= core.hidden_cycles
         )
         timed_in_bulk = hits_cost_the_same and not core.has_dependences
-        core.streaks = (
-            core.data.filter_mask != NONE
-            and not core.translates
-            and (timed_in_bulk or not chip.timed)
-        )
+        filters = core.data.filter_mask != NONE and not core.translates
+        core.streaks = filters and (timed_in_bulk or not chip.timed)
+        fetches_first = core.has_dependences and not core.accesses_are_steps
+        core.dependent_streaks = filters and chip.timed and fetches_first
 
 
 def _filter_mask(core: Core, cache: Cache) -> int:

@@ -19,7 +19,7 @@ CROSSING = 3 * FIELD_BITS
 
 
 @inlined
-def _safe_length(chip: Chip, core: Core, stop: int) -> int:
+def safe_length(chip: Chip, core: Core, stop: int) -> int:
     """How many records can pass before any limit could be reached, whatever their kinds."""
     length = min(core.records.length - core.records.cursor, stop - core.position, LONGEST)
     if chip.timed:
@@ -102,7 +102,7 @@ def _pass_hits_and_misses(chip: Chip, core: Core, cursor: int, end: int) -> tupl
 def pass_streak(chip: Chip, core: Core, stop: int) -> None:
     records, hits = core.records, core.filter
     first = records.cursor
-    end = first + _safe_length(chip, core, stop)
+    end = first + safe_length(chip, core, stop)
     if core.runs_free:
         cursor, tally = _pass_hits_and_misses(chip, core, first, end)
     else:
