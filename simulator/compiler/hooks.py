@@ -73,8 +73,8 @@ def compile_hook(function: Callable[[Any, Any], int] | None, policy: Struct, eve
     try:
         address = machine_code(function, type(policy), event) if function else 0
     except (errors.NumbaError, errors.UnsupportedBytecodeError, TypeError) as error:
-        name = type(policy).__name__
-        raise PolicyError(f"{name} does not compile: {explain_refusal(error)}") from None
+        cause = explain_refusal(error, type(policy))
+        raise PolicyError(f"{type(policy).__name__} does not compile: {cause}") from None
     return Hook(function=address, receiver=policy, policy=policy)
 
 

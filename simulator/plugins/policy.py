@@ -68,8 +68,8 @@ class CompiledPolicy(Policy):
 
 def _methods(policy: Any) -> dict[str, Any]:
     members = {name: value for base in policy.__mro__[::-1] for name, value in vars(base).items()}
-    own = {name: value for name, value in members.items() if not hasattr(Policy, name)}
-    return {name: value for name, value in own.items() if inspect.isfunction(value)}
+    functions = {name: value for name, value in members.items() if inspect.isfunction(value)}
+    return {name: value for name, value in functions.items() if not hasattr(Policy, name)}
 
 
 def _constants(policy: CompiledPolicy) -> dict[str, Any]:
@@ -93,18 +93,20 @@ def _check_definition(policy: CompiledPolicy) -> None:
         raise PolicyError(f"{cls.__name__}.{name} is set by the simulator; choose another name")
 
 
+def _fresh_copy(method: types.FunctionType) -> types.FunctionType:
+    """numba would keep using the globals that it first saw a function with."""
+    code, defaults, closure = method.__code__, method.__defaults__, method.__closure__
+    copy = types.FunctionType(code, method.__globals__, None, defaults, closure)
+    copy.__module__ = __name__  # loading compiled code imports it, and a user's may be gone
+    return copy
+
+
 @functools.lru_cache(maxsize=256)
 def _running_class(policy: Any, constants: tuple[tuple[str, type], ...], _digest: str) -> Any:
-    """The struct that stands for `self` in a policy's methods.
-
-    The methods are copied, since numba would keep using the globals that it first saw them with.
-    """
+    """The struct that stands for `self` in a policy's methods."""
     fields = {name: typing.cast(Any, Final)[kind] for name, kind in constants}
     fields |= {name: state.annotation for name, state in declared_state(policy).items()}
-    methods = {
-        name: types.FunctionType(f.__code__, f.__globals__, name, f.__defaults__, f.__closure__)
-        for name, f in _methods(policy).items()
-    }
+    methods = {name: _fresh_copy(method) for name, method in _methods(policy).items()}
     namespace = {"__annotations__": fields | {"random_state": int}, "_policy": policy, **methods}
     return type(policy.__name__, (Struct,), namespace)
 
@@ -182,6 +184,7 @@ def choose(role: str, value: object) -> Choice:
     """Resolve a name, class or configured policy, or a mapping of one (`name`) and its settings."""
     settings = dict(value) if isinstance(value, Mapping) else {"name": value}
     chosen: Any = settings.pop("name", None)
+    kind = type(chosen) if isinstance(chosen, Choice) else Choice
     if isinstance(chosen, Choice):
         name, chosen = str(chosen), chosen.policy
     elif isinstance(chosen, str):
@@ -195,7 +198,7 @@ def choose(role: str, value: object) -> Choice:
     is_policy = isinstance(chosen, type) and issubclass(chosen, Policy)
     if not is_policy or getattr(chosen, "role", None) != role:
         raise InputError(f"{name} is not a {role} policy")
-    choice = Choice(name)
+    choice = kind(name)
     choice.policy = chosen(**settings)
     return choice
 
