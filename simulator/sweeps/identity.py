@@ -1,28 +1,30 @@
 """The key of a run: a digest of everything that its result depends on."""
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import importlib.metadata
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from simulator.compiler import code_digest
 from simulator.machine.settings import Settings
-from simulator.plugins.policy import Choice, State
+from simulator.plugins.policy import Choice, Policy
 from simulator.plugins.source import Source
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("simulator", "traces", "policies", "workloads")
+_STANDARD_LIBRARY = str(Path(os.__file__).parent)
 # These only present results, so a change to them repeats no run.
 PRESENTATION = ("simulator/cli/", "simulator/results/plots/", "simulator/results/report/")
-_DATA = (int, float, str, tuple, list, dict, set, Path, np.ndarray, State, Settings, Source)
 
 
 @functools.cache
@@ -47,6 +49,7 @@ class Identities:
     files: dict[Path, str] = dataclasses.field(default_factory=dict)  # SHA-256 of each one met
     stamps: dict[Path, tuple[int, int]] = dataclasses.field(default_factory=dict)
     code_files: set[Path] = dataclasses.field(default_factory=set)  # those that hold a plug-in
+    _plug_ins: set[str] = dataclasses.field(default_factory=set)
     _known: dict[int, tuple[Any, str]] = dataclasses.field(default_factory=dict)
 
     def of(self, value: Any) -> str:
@@ -85,28 +88,53 @@ class Identities:
             yield from sorted(self.of(key) + self.of(item) for key, item in value.items())
         elif isinstance(value, Settings):
             yield from (self.of(type(value)), self.of(dict(value)))
-        elif isinstance(value, (type, FunctionType)) or hasattr(value, "__wrapped__"):
+        elif isinstance(value, (type, FunctionType)):
             yield from self._code(value)
+        elif isinstance(value, (property, functools.cached_property)):
+            yield self.of(value.fget if isinstance(value, property) else value.func)
+        elif wrapped := getattr(value, "__wrapped__", None):  # compiled, or a class method
+            yield self.of(wrapped)
         else:
             yield self.of(_pickled_state(value))
         if isinstance(value, Source):
             yield from map(self._file, value.files())
 
     def _code(self, code: Any) -> Iterator[str]:
-        if code.__module__.partition(".")[0] in PACKAGES and "<locals>" not in code.__qualname__:
-            yield f"{code.__module__}.{code.__qualname__}"  # the simulator's version covers it
-            return
-        yield code_digest(code)
-        # What compiled code cannot read, and so `code_digest` leaves out.
-        if isinstance(code, FunctionType):
-            globals_read = [code.__globals__.get(name) for name in code.__code__.co_names]
-            yield self.of([cell.cell_contents for cell in code.__closure__ or ()])
-            yield self.of([code.__defaults__, code.__kwdefaults__])
-            yield self.of([each for each in globals_read if isinstance(each, _DATA)])
+        """Unlike `code_digest`, this follows any data that plain Python can read."""
+        package = (code.__module__ or "").partition(".")[0]
+        if isinstance(code, type) and issubclass(code, (Policy, Source)):
+            self._plug_ins.add(package)  # followed even if it is installed
+        yield code.__qualname__
+        if not self._is_followed(package):
+            yield code.__module__
         elif isinstance(code, type):
-            for base in code.__mro__:
-                public = {k: v for k, v in vars(base).items() if not k.startswith(("_", "model_"))}
-                yield self.of({k: v for k, v in public.items() if isinstance(v, _DATA)})
+            members = {k: v for k, v in vars(code).items() if _is_written(k, v)}
+            yield self.of([code.__bases__, members])
+        else:
+            yield code_digest(code.__code__)
+            yield self.of([code.__defaults__, code.__kwdefaults__, list(self._globals(code))])
+        if isinstance(code, FunctionType):  # even a library's may hold the user's
+            yield self.of([cell.cell_contents for cell in code.__closure__ or ()])
+
+    def _is_followed(self, package: str) -> bool:
+        """archsim's own code is covered by its version, and a library is known by name."""
+        module = sys.modules.get(package)
+        library = package != "__main__" and module is not None and is_installed(module)
+        return package not in PACKAGES and (package in self._plug_ins or not library)
+
+    def _globals(self, function: FunctionType) -> Iterator[Any]:
+        """What its global names stand for, and `helpers.name` for a module of the user's."""
+        for body in _bodies(function.__code__):
+            value = None
+            for step in dis.get_instructions(body):
+                module = value if isinstance(value, ModuleType) else None
+                in_module = module and step.opname in ("LOAD_ATTR", "LOAD_METHOD")
+                if step.opname == "LOAD_GLOBAL":
+                    yield (value := function.__globals__.get(step.argval))
+                elif module and in_module and self._is_followed(module.__name__.partition(".")[0]):
+                    yield (value := vars(module).get(step.argval))
+                elif step.opname != "EXTENDED_ARG":
+                    value = None
 
     def _named_file(self, text: str) -> str:
         """A setting may name a file of rules, or a plug-in as `file.py:Class`."""
@@ -124,6 +152,23 @@ class Identities:
             with path.open("rb") as file:
                 self.files[path] = hashlib.file_digest(file, "sha256").hexdigest()
         return self.files[path]
+
+
+def is_installed(module: ModuleType) -> bool:
+    file = vars(module).get("__file__")
+    if file is None:
+        return module.__name__ in sys.stdlib_module_names
+    return file.startswith(_STANDARD_LIBRARY) or "-packages" in file
+
+
+def _is_written(name: str, member: Any) -> bool:
+    """Not something that Python or pydantic added to a class."""
+    return isinstance(member, FunctionType) or not name.startswith(("__", "_abc_", "model_"))
+
+
+def _bodies(code: CodeType) -> Iterator[CodeType]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return itertools.chain([code], *map(_bodies, inner))
 
 
 def _pickled_state(value: Any) -> Any:

@@ -5,7 +5,6 @@ import importlib.util
 import io
 import pickle
 import sys
-import sysconfig
 import types
 from typing import Any, Self, TypeVar
 
@@ -14,7 +13,7 @@ import cloudpickle
 from simulator.errors import InputError
 from simulator.machine.settings import Settings
 from simulator.plugins.policy import Choice
-from simulator.sweeps.identity import PACKAGES
+from simulator.sweeps.identity import PACKAGES, is_installed
 
 Group = TypeVar("Group", bound=Settings)
 
@@ -74,14 +73,14 @@ class _Pickler(cloudpickle.Pickler):
 
 def _users_modules() -> list[Any]:
     """Single files that are not installed: policies, workloads and the helpers beside them."""
-    installed = (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"))
-    found = []
-    for name, module in list(sys.modules.items()):
-        file = "." not in name and str(getattr(module, "__dict__", {}).get("__file__"))
-        single = file and file.endswith(".py") and not file.endswith("__init__.py")
-        if file and single and not file.startswith(installed) and "-packages" not in file:
-            found += [module] * (module.__name__ == name)
-    return found
+    top_level = [
+        m
+        for name, m in list(sys.modules.items())
+        if "." not in name and getattr(m, "__name__", "") == name
+    ]
+    files = {module: str(vars(module).get("__file__")) for module in top_level}
+    single = [m for m, file in files.items() if file.endswith(".py") and not hasattr(m, "__path__")]
+    return [module for module in single if not is_installed(module)]
 
 
 def pack(value: Any) -> bytes:

@@ -3,6 +3,7 @@ import functools
 import io
 import shutil
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,23 @@ def test_a_function_is_known_by_its_code_and_what_it_holds(run):
     functions = [scaled({"scale": n}) for n in (2, 3, 2)]
     functions += [functools.partial(arithmetic, scale=n) for n in (2, 3, 2)]
     assert [run(reads("A"), TINY, function=each)[0] for each in functions] == [1, 1, 0] * 2
+
+
+def test_a_key_follows_helpers_and_their_data(monkeypatch):
+    def key(limit, unused):
+        monkeypatch.setitem(sys.modules, "limits", limits := types.ModuleType("limits"))
+        limits.LIMITS, limits.UNUSED = {"l2": limit}, unused
+        exec(notebook, cell := {"__name__": "__main__"})
+        return identity.Identities().of(cell["Governor"]())
+
+    notebook = """if True:
+        import limits, pandas
+        def helper(): return [pandas.Series(limits.LIMITS) for _ in "once"]
+        class Governor:
+            @property
+            def level(self): return helper()
+    """
+    assert key(1, 0) == key(1, 5) != key(2, 0)
 
 
 def test_an_edit_to_the_simulator_changes_its_version(tmp_path, monkeypatch):
