@@ -48,7 +48,7 @@ class Identities:
 
     files: dict[Path, str] = dataclasses.field(default_factory=dict)  # SHA-256 of each one met
     stamps: dict[Path, tuple[int, int]] = dataclasses.field(default_factory=dict)
-    code_files: set[Path] = dataclasses.field(default_factory=set)  # those that hold a plug-in
+    code: dict[Path, str] = dataclasses.field(default_factory=dict)  # the user's files, as text
     _plug_ins: set[str] = dataclasses.field(default_factory=set)
     _known: dict[int, tuple[Any, str]] = dataclasses.field(default_factory=dict)
 
@@ -69,7 +69,6 @@ class Identities:
     def _parts(self, value: Any) -> Iterator[str | memoryview]:
         if isinstance(value, Choice):
             yield self.of(value.policy)
-            self._named_file(value)
         elif isinstance(value, str):
             yield value
             yield self._named_file(value)
@@ -112,6 +111,7 @@ class Identities:
             yield self.of([code.__bases__, members])
         else:
             yield code_digest(code.__code__)
+            self._keep_text(Path(code.__code__.co_filename))
             yield self.of([code.__defaults__, code.__kwdefaults__, list(self._globals(code))])
         if isinstance(code, FunctionType):  # even a library's may hold the user's
             yield self.of([cell.cell_contents for cell in code.__closure__ or ()])
@@ -125,14 +125,13 @@ class Identities:
     def _globals(self, function: FunctionType) -> Iterator[Any]:
         """What its global names stand for, and `helpers.name` for a module of the user's."""
         for body in _bodies(function.__code__):
-            value = None
+            value: Any = None
             for step in dis.get_instructions(body):
-                module = value if isinstance(value, ModuleType) else None
-                in_module = module and step.opname in ("LOAD_ATTR", "LOAD_METHOD")
                 if step.opname == "LOAD_GLOBAL":
                     yield (value := function.__globals__.get(step.argval))
-                elif module and in_module and self._is_followed(module.__name__.partition(".")[0]):
-                    yield (value := vars(module).get(step.argval))
+                elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+                    if self._is_followed(value.__name__.partition(".")[0]):
+                        yield (value := vars(value).get(step.argval))
                 elif step.opname != "EXTENDED_ARG":
                     value = None
 
@@ -143,8 +142,12 @@ class Identities:
         if not os.path.isfile(name):  # noqa: PTH113  (Path's raises for a long name)
             return ""
         if is_code:
-            self.code_files.add(Path(name))
+            self._keep_text(Path(name))
         return self._file(Path(name))
+
+    def _keep_text(self, path: Path) -> None:
+        if path not in self.code and path.is_file():
+            self.code[path] = path.read_text(errors="replace")
 
     def _file(self, path: Path) -> str:
         if path not in self.files:

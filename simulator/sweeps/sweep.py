@@ -185,5 +185,5 @@ def _provenance(function: Function, identities: Identities) -> dict[str, Any]:
         "archsim": simulator_version(),
         "function": getattr(function, "__qualname__", type(function).__name__),
         "sha256": {str(path): digest for path, digest in identities.files.items()},
-        "code": {str(p): p.read_text(errors="replace") for p in sorted(identities.code_files)},
+        "code": {str(path): text for path, text in identities.code.items()},
     }
