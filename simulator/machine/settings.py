@@ -40,8 +40,10 @@ class Settings(pydantic.BaseModel):
         for key in sorted(flat, key=lambda key: key.count(".")):
             *sections, last = key.split(".")
             group = values
+            current: Any = self
             for name in sections:
-                inner = group.get(name) or {}
+                current = getattr(current, name, None)
+                inner = group.get(name) or (current if isinstance(current, str) else {})
                 group[name] = inner if isinstance(inner, dict) else {"name": inner}
                 group = group[name]
             field = dotted_keys(type(self)).get(key) if str(flat[key]).lower() == "none" else None

@@ -35,17 +35,17 @@ TIME = [
     Statistic("core_cycles", "Cycles summed over cores; the `cycles.*` stack adds up to this"),
     Statistic("cycles.base", "Cycles in which instructions issued"),
     Statistic("cycles.l1", "Cycles spent waiting for loads served by L1"),
-    Statistic("cycles.l2", "... by L2"),
-    Statistic("cycles.l3", "... by L3"),
-    Statistic("cycles.other_core", "... by another core's cache"),
-    Statistic("cycles.memory", "... by memory"),
+    Statistic("cycles.l2", "Likewise, by L2"),
+    Statistic("cycles.l3", "Likewise, by L3"),
+    Statistic("cycles.other_core", "Likewise, by another core's cache"),
+    Statistic("cycles.memory", "Likewise, by memory"),
     Statistic("cycles.fetch", "Cycles spent waiting for instruction fetches that missed"),
-    Statistic("cycles.store", "... for the store buffer, or for DRAM to take more requests"),
-    Statistic("cycles.branch", "... after mispredictions"),
-    Statistic("cycles.tlb", "... for address translation"),
-    Statistic("cycles.execute", "... for multiplies, divides and floating point"),
-    Statistic("cycles.sync", "... at barriers and locks"),
-    Statistic("cycles.idle", "... for the times given in a trace"),
+    Statistic("cycles.store", "Likewise, for the store buffer, or for DRAM to take more requests"),
+    Statistic("cycles.branch", "Likewise, after mispredictions"),
+    Statistic("cycles.tlb", "Likewise, for address translation"),
+    Statistic("cycles.execute", "Likewise, for multiplies, divides and floating point"),
+    Statistic("cycles.sync", "Likewise, at barriers and locks"),
+    Statistic("cycles.idle", "Likewise, for the times given in a trace"),
     Statistic("load_latency_cycles", "Latency summed over all loads, from when each could start"),
     Statistic("load_latency.N", "Loads that took from N to 2N - 1 cycles; the last bin has no end"),
 ]
@@ -78,6 +78,8 @@ CACHE = [
     Statistic("C.prefetches_late", "Those that were used before they arrived"),
     Statistic("C.prefetches_useless", "Prefetched lines evicted unused"),
 ]
+
+STATISTICS = RUN + TIME + CACHE
 
 _PLAIN = [statistic.name for statistic in RUN]
 _TIMED = [statistic.name for statistic in TIME]

@@ -9,10 +9,10 @@ from simulator.results.text import format_table
 CACHES = ["l1", "l1i", "l1d", "l2", "l3"]
 HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "joules", "edp"]
 HEADLINE += ["weighted_speedup", "branch_mispredictions", "memory.reads", "memory.writes"]
-# Shown in tables of their own, or left to the JSON.
-ELSEWHERE = (*(f"{name}." for name in CACHES), "cycles.", "load_latency.", "core_cycles", "threads")
-ASKED_FOR = re.compile(
-    r"\.(prefetch(es_|er\.)|policy\.(?!storage)|compulsory|capacity|conflict|coherence_)"
+# Of a whole chip's other statistics, these are printed and the rest are left to the JSON.
+ALSO_SHOWN = re.compile(
+    r"^(skip|sample|dvs|coherence|tlb)\.|^mesh\.lat|^dram\.(row_hit_rate|read_lat|bytes)"
+    r"|\.(prefetch(es_|er\.)|policy\.(?!storage)|compulsory|capacity|conflict_|coherence_)"
 )
 BAR = 30
 
@@ -20,13 +20,16 @@ BAR = 30
 def summarise(result: dict[str, Any]) -> str:
     stats = result["stats"]
     headline = [name for name in HEADLINE if name in stats]
-    others = [name for name in stats if name not in HEADLINE and not name.startswith(ELSEWHERE)]
-    others += [name for name in stats if ASKED_FOR.search(name)]
+    whole_chip = any(f"{name}.misses" in stats for name in CACHES) or result["per_core"]
+    others = [n for n in stats if n not in HEADLINE and (not whole_chip or ALSO_SHOWN.search(n))]
     outcomes = {k: v for k, v in result["workload"].items() if len(str(v)) <= 80}
     parts = [
         " + ".join(result["run"].get("sources", [])),
         format_table(["", ""], [(name, stats[name]) for name in headline]),
-        _table(["cache", "accesses", "misses", "miss %", "MPKI", "write-backs"], _caches(stats)),
+        _table(
+            ["cache", "accesses", "misses", "miss %", "MPKI", "write-backs", "invalidations"],
+            _caches(stats),
+        ),
         _table(["cycles spent on", "cycles", "CPI", ""], _stack(stats)),
         _table(["load latency", "loads", ""], _latencies(stats)),
         _table(["core", "instructions", "loads", "stores", "cycles", "IPC"], _cores(result)),
@@ -59,7 +62,8 @@ def _caches(stats: dict[str, Any]) -> Iterator[Any]:
                 misses,
                 percent,
                 stats.get(f"{name}.mpki"),
-                stats[f"{name}.writebacks"],
+                stats.get(f"{name}.writebacks"),
+                stats.get(f"{name}.invalidations") or None,
             )
 
 

@@ -1,7 +1,5 @@
 """Short ways to write traces and machines, and strategies for random ones."""
 
-import dataclasses
-
 import numpy as np
 from hypothesis import strategies as st
 
@@ -65,11 +63,6 @@ def in_order(steps):
 
 def reads(*addresses):
     return Records([("r", address) for address in addresses])
-
-
-def with_traits(source, **traits):
-    source.traits = dataclasses.replace(source.traits, **traits)
-    return source
 
 
 @st.composite

@@ -5,11 +5,10 @@ import json
 import numpy as np
 import pytest
 
+from benchmarks.validation.caches import blackscholes, dinero_cases
 from simulator import Machine, simulate
 from tests.engine.helpers import cache
 from traces import from_arrays, open_trace
-
-NAMES = {"l1u": "l1", "l2u": "l2"}
 
 
 def published(shared, file):
@@ -22,40 +21,10 @@ def published(shared, file):
 @pytest.mark.parametrize("file", ["lackey_file", "din_file"])
 @pytest.mark.parametrize("program", ["gzip", "sqlite"])
 def test_dinero_cases(shared, program, file, functional):
-    reference = json.loads((shared / f"reference/caches/{program}.json").read_text())
-    trace = open_trace(shared / "reference/caches" / reference["trace"][file])
-    assert len(reference["dinero_cases"]) == 12
-    for case in reference["dinero_cases"]:
-        policies = ["replacement", "write_back", "write_allocate"]
-        caches = {
-            NAMES.get(name, name): cache(
-                c["sets"], c["ways"], c["line_bytes"], **{key: c[key] for key in policies}
-            )
-            for name, c in case["config"].items()
-        }
-        stats = simulate(trace, Machine(**caches), functional=functional).stats
-        for name, expected in case["before_flush"].items():
-            ours = {
-                key.partition(".")[2]: n
-                for key, n in stats.items()
-                if key.startswith(NAMES.get(name, name) + ".")
-            }
-            assert expected == {
-                "accesses": {
-                    "read": ours["reads"],
-                    "write": ours["writes"] + ours["writebacks_in"],
-                    "ifetch": ours["fetches"],
-                },
-                "misses": {
-                    "read": ours["read_misses"],
-                    "write": ours["write_misses"] + ours["writeback_misses"],
-                    "ifetch": ours["fetch_misses"],
-                },
-                "line_crossings": ours["line_crossings"],
-                "bytes_from_next": ours["bytes_in"],
-                "bytes_to_next": ours["bytes_out"],
-                "writebacks": ours["writebacks"],
-            }, case["name"]
+    pairs = list(dinero_cases(shared, program, file, functional))
+    assert len(pairs) == 8 + 4 * 3
+    for theirs, ours in pairs:
+        assert ours == theirs
 
 
 def test_cache_lab(shared):
@@ -92,11 +61,5 @@ def test_dineros_own_answers(shared, file):
 
 @pytest.mark.parametrize("protocol", ["MSI", "MESI", "MOESI"])
 def test_blackscholes_coherence(shared, protocol):
-    trace, answers = published(shared, "ncsu-blackscholes-4core.txt")
-    machine = Machine(cores=4, l1d=cache(16, 8), coherence={"protocol": protocol.lower()})
-    cores = simulate(trace, machine, functional=True).per_core
-    expected = answers[protocol]["counters"]
-    for name in ("reads", "writes", "read_misses", "write_misses", "writebacks", "invalidations"):
-        assert [core[f"l1d.{name}"] for core in cores] == expected[name], name
-    upgrades = [s + o for s, o in zip(expected["S_M"], expected["O_M"], strict=True)]
-    assert [core["l1d.upgrades"] for core in cores] == upgrades
+    theirs, ours = zip(*blackscholes(shared, protocol), strict=True)
+    assert ours == theirs

@@ -1,0 +1,30 @@
+"""Writes docs/validation.md."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.validation import cachegrind, caches, champsim, dram, lead, mesh
+from simulator import atomic_output
+
+ROOT = Path(__file__).resolve().parents[2]
+HEAD = """# Validation
+
+Errors against the tools that each part's specialists trust. `python -m benchmarks.validation`
+writes this page. It needs the reference answers, which are kept beside the checkout and not in
+it, and valgrind. [The model](model.md) lists the shortcuts behind these errors."""
+
+
+def main(
+    shared: Annotated[Path, typer.Argument(help="The reference data.")] = ROOT.parent / "shared",
+) -> None:
+    sections = [
+        part.section(shared).strip() for part in (caches, dram, mesh, lead, champsim, cachegrind)
+    ]
+    with atomic_output(ROOT / "docs/validation.md") as partial:
+        partial.write_text("\n\n".join([HEAD, *sections]) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    typer.run(main)

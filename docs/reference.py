@@ -1,0 +1,83 @@
+"""Writes settings.md and statistics.md from their definitions: `python docs/reference.py`."""
+
+import importlib
+import pkgutil
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from simulator import Machine, Options
+from simulator.machine.settings import Settings
+
+PACKAGES = ["simulator", "policies", "workloads"]
+
+
+def definitions() -> dict[str, str]:
+    """Every statistic's meaning, from the modules that have a `STATISTICS` list."""
+    meanings = dict(importlib.import_module("simulator.results.statistics").STATISTICS)
+    for package in map(importlib.import_module, PACKAGES):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            meanings |= dict(getattr(importlib.import_module(module.name), "STATISTICS", []))
+    return meanings
+
+
+def statistics_page() -> str:
+    rows = "\n".join(f"| `{name}` | {text.rstrip('.')} |" for name, text in definitions().items())
+    return f"""# Statistics
+
+`result.stats` has these for the measured region. Counts are summed over cores, time is the slowest
+core's, and ratios come from those. `result.per_core` has each busy core's own. A shared cache's
+counts go to the core whose request caused them. A figure that a run cannot know is absent, never
+zero. `C` stands for a cache's name, and other capitals for a number or a name.
+
+| Statistic | Meaning |
+|---|---|
+{rows}
+"""
+
+
+def _group_of(field: FieldInfo) -> type[Settings] | None:
+    options = typing.get_args(field.annotation) or [field.annotation]
+    return next((o for o in options if isinstance(o, type) and issubclass(o, Settings)), None)
+
+
+def _values(field: FieldInfo) -> str:
+    if typing.get_origin(field.annotation) is typing.Literal:
+        return ", ".join(typing.get_args(field.annotation))
+    limits = {k: getattr(m, k) for m in field.metadata for k in ("ge", "le") if hasattr(m, k)}
+    return f"{limits['ge']:,} to {limits['le']:,}" if len(limits) == 2 else ""
+
+
+def _table(title: str, group: type[Settings]) -> Iterator[str]:
+    yield f"\n## {title}\n\n| Key | Default | Values | Meaning |\n|---|---|---|---|"
+    plain = {name: field for name, field in group.model_fields.items() if not _group_of(field)}
+    defaults: dict[str, Any] = {name: field.default for name, field in plain.items()}
+    if not any(field.is_required() for field in plain.values()):
+        defaults = group().model_dump(mode="json")
+    for name, field in plain.items():
+        shown = "" if field.is_required() or defaults[name] is None else f"`{defaults[name]}`"
+        shown = shown.replace("True", "true").replace("False", "false")
+        yield f"| `{name}` | {shown} | {_values(field)} | {(field.description or '').rstrip('.')} |"
+
+
+def settings_page() -> str:
+    lines = ["# Settings\n\nEvery key of a machine. [Machines](machines.md) says how to set them."]
+    lines += _table("The top level", Machine)
+    sections: dict[type[Settings], list[str]] = {}
+    for name, field in Machine.model_fields.items():
+        if group := _group_of(field):
+            sections.setdefault(group, []).append(f"`[{name}]`")
+    for group, names in sections.items():
+        lines += _table(", ".join(names), group)
+    lines += _table("Keywords of `simulate` and `Simulation`", Options)
+    return "\n".join(lines) + "\n"
+
+
+PAGES = {"statistics.md": statistics_page, "settings.md": settings_page}
+
+if __name__ == "__main__":
+    for file, page in PAGES.items():
+        Path(__file__).with_name(file).write_text(page(), encoding="utf-8")

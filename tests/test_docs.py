@@ -1,0 +1,57 @@
+"""The docs' examples run, their links lead somewhere, and the reference pages are current."""
+
+import re
+import shlex
+import shutil
+import sys
+import types
+
+import pytest
+
+from docs.reference import PAGES, definitions
+from simulator import Machine, simulate
+from tests.conftest import ROOT
+from traces import sample_trace
+
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [p for p in DOCS if BLOCK.search(p.read_text())], ids=name)
+def test_examples_run(page, archsim, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "traces/samples", tmp_path / "traces/samples")
+    monkeypatch.chdir(tmp_path)
+    script = types.ModuleType(f"example_{page.stem.replace('-', '_')}")
+    monkeypatch.setitem(sys.modules, script.__name__, script)
+    for language, code in BLOCK.findall(page.read_text()):
+        if file := re.match(r"# file: (\S+)", code):
+            (tmp_path / file[1]).write_text(code)
+        elif language == "python":
+            exec(compile(code, name(page), "exec"), vars(script))
+        elif language == "sh":
+            for line in re.findall(r"^archsim (.*)", code.replace("\\\n", ""), re.MULTILINE):
+                finished = archsim(*shlex.split(line, comments=True))
+                assert finished.status == 0, f"{line}: {finished.err}"
+
+
+@pytest.mark.parametrize("page", DOCS, ids=name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", BLOCK.sub("", page.read_text()))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("file", PAGES)
+def test_reference_pages_are_current(file):
+    assert (ROOT / "docs" / file).read_text() == PAGES[file](), "run python docs/reference.py"
+
+
+@pytest.mark.parametrize("preset", ["flat4", "mesh32", "mcd", "modern"])
+def test_every_statistic_is_defined(preset):
+    patterns = [re.sub(r"\b[A-Z]+\b|\\\*", r"[\\w.]+", re.escape(each)) for each in definitions()]
+    machine = Machine.load(preset).set({"l2.prefetcher": "stream", "tlb": {}})
+    stats = simulate(sample_trace(), machine, limit=1000).stats
+    assert [each for each in stats if not re.fullmatch("|".join(patterns), each)] == []

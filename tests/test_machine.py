@@ -1,0 +1,108 @@
+import pickle
+
+import pydantic
+import pytest
+
+from simulator import InputError, Machine
+from simulator.machine.machine import presets
+
+
+def load(tmp_path, text):
+    (tmp_path / "machine.toml").write_bytes(text.encode())
+    return Machine.load(tmp_path / "machine.toml")
+
+
+def test_a_file_without_a_base_has_just_what_it_names(tmp_path):
+    machine = load(tmp_path, 'cores = 2\n[l1d]\nsize = "32KiB"\nways = "full"\n')
+    assert (list(machine.caches), machine.dram, machine.mesh) == (["l1d"], None, None)
+    l1d = machine.l1d
+    assert (l1d.sets, l1d.associativity, l1d.line, l1d.latency) == (1, 512, 64, 3)
+    assert (l1d.replacement, l1d.write_back, l1d.write_allocate, l1d.shared) == (
+        "lru",
+        True,
+        True,
+        False,
+    )
+
+
+def test_a_file_with_a_base_changes_that_preset(tmp_path):
+    machine = load(tmp_path, '\ufeffbase = "Flat4"\r\n[l2]\r\nsize = "1MB"\r\n')
+    assert machine == Machine.load("flat4").set({"l2.size": 2**20})
+    assert machine.l2.latency == 15
+
+
+@pytest.mark.parametrize("size", [32768, "32768", "32KiB", "32KB", "32k", "32 kB", "0.03125MiB"])
+def test_an_architects_kilobyte_is_1024_bytes(size):
+    assert Machine(l1={"size": size, "ways": 8}).l1.size == 32768
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_a_resolved_machine_loads_again(tmp_path, preset):
+    machine = Machine.load(preset).set({"l2.replacement": "srrip", "l2.prefetcher": "stream"})
+    assert load(tmp_path, machine.to_toml()).to_dict() == machine.to_dict()
+    assert pickle.loads(pickle.dumps(machine)) == machine
+
+
+def test_the_presets_follow_their_papers():
+    flat, mesh, mcd = map(Machine.load, ["flat4", "mesh32", "mcd"])
+    assert (flat.cores, flat.core.model, flat.l2.size, flat.l2.latency) == (
+        4,
+        "in-order",
+        2**18,
+        15,
+    )
+    assert (mesh.cores, mesh.l2.banks, mesh.l2.size // 32, mesh.l2.latency) == (32, 32, 2**19, 10)
+    assert sorted(mesh.mesh.controller_nodes(mesh.dram.channels)) == [0, 7, 24, 31]
+    assert (mcd.l1d.size, mcd.l1d.ways, mcd.l2.ways, mcd.core.reorder_buffer) == (2**16, 2, 1, 40)
+
+
+def test_a_machine_is_immutable():
+    machine = Machine.load("flat4")
+    assert machine.set({"l2": "none"}).l2 is None
+    assert machine.l2.size == 2**18
+    with pytest.raises(pydantic.ValidationError):
+        machine.l2.size = 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"l2.szie": 1}, "'l2.szie'; did you mean 'l2.size'"),
+        ({"l3.szie": 1}, "'l3.szie'; did you mean 'l3.size'"),
+        ({"drem.device": 1}, "did you mean 'dram.device'"),
+        ({"L2.Size": 1}, "did you mean 'l2.size'"),
+        ({"dram.trcd": 1}, "did you mean 'dram.tRCD'"),
+        ({"l2.replacement": "lur"}, "did you mean 'lru'"),
+        ({"l2.replacement.bits": 3}, "l2.replacement: unknown setting 'bits'"),
+        ({"l2.size.big": 3}, "l2.size"),
+        ({"l2": 3}, "l2 is a section"),
+        ({"l3.size": "1MiB"}, "l3.ways is required"),
+        ({"l2.size": "big"}, "l2.size: 'big' is not a size"),
+        ({"l2.size": 1000}, "not a whole number of sets"),
+        ({"l2.ways": 0}, "l2.ways: 0 is not"),
+        ({"l2.line": 48}, "not a power of two"),
+        ({"l2.line": 8192}, "l2.line.*4096"),
+        ({"l2.size": "1TiB"}, "the limit is 16,777,216"),
+        ({"l2.size": "1GiB", "cores": 8}, "the limit is 67,108,864"),
+        ({"cores": 257}, "cores = 257.*256"),
+        ({"core.frequency": "2"}, "core.frequency"),
+        ({"core.reorder_buffer": 64}, "no effect: the core is in-order"),
+        ({"memory.latency": 100}, "no effect: the machine has DRAM"),
+        ({"l2.banks": 4}, "no effect: the cache is not shared"),
+        ({"l1d.inclusion": "inclusive"}, "no cache is above it"),
+        ({"l1": {"size": 64, "ways": 1}}, "l1 is unified"),
+        ({"l2.inclusion": "inclusive", "l2.line": 32}, "lines as long as those above"),
+        ({"l2.shared": True, "l3": {"size": 64, "ways": 1, "shared": False}}, "must be shared"),
+        ({"mesh.rows": 1, "mesh.columns": 2}, "do not fit the mesh"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(changes, message):
+    with pytest.raises(InputError, match=message):
+        Machine.load("flat4").set(changes)
+
+
+def test_a_bad_file_is_named_with_its_line(tmp_path):
+    with pytest.raises(InputError, match=r"machine\.toml: .*line 2"):
+        load(tmp_path, "cores = 2\n[l1d\n")
+    with pytest.raises(InputError, match="did you mean 'mesh32'"):
+        Machine.load("mesh23")
