@@ -26,10 +26,15 @@ class _Recording(Struct):
         more = len(lookups.line)
         self.latest = self.latest.with_room(more)
         if self.length + more > len(self.future):
-            grown = np.empty(2 * (self.length + more), np.int64)  # unused pages cost nothing
-            grown[: self.length] = self.future[: self.length]
-            self.future = grown
+            self.resize((self.length + more) * 5 // 4)
         _link(self, lookups)
+
+    def resize(self, length: int) -> Vector[np.int64]:
+        """In place, so that a long future is never held twice."""
+        future = self.future
+        future.resize(length, refcheck=False)
+        self.future = future  # compiled code must learn where it is now
+        return future
 
 
 @compiled
@@ -97,4 +102,4 @@ def rehearse(simulation: "Simulation", name: str) -> list[Vector[np.int64]]:
     ]
     watch_lookups(rehearsal, name, Event.HIT | Event.MISS, lambda n, rows: recordings[n].add(rows))
     rehearsal.run_until(rehearsal.finished)
-    return [recording.future[: recording.length] for recording in recordings]
+    return [recording.resize(recording.length) for recording in recordings]

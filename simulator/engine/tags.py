@@ -108,7 +108,9 @@ def build_tags(
     shares = tuple(_build_shares(geometry, policy, seed, checking))
     period = geometry.banks if geometry.hashed else sets
     chained = ways > MOST_SCANNED_WAYS
-    bucket_bits = (4 * slots - 1).bit_length() if chained else 1
+    # A sparse table mispredicts fewer branches, for as long as it stays in the host's cache.
+    buckets = max(4 * slots, min(32 * slots, 2**15)) if chained else 2
+    bucket_bits = (buckets - 1).bit_length()
     return TagArray(
         sets=sets,
         ways=ways,
