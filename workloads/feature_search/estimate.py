@@ -9,6 +9,13 @@ from simulator.plugins import Source
 from workloads.feature_search.excerpt import SamplePlan, stored_plan
 from workloads.feature_search.sampling import Sampling, choose_slices
 
+STATISTICS = [
+    ("cpi", "Cycles per instruction, in a sampled run"),
+    ("sample.slices", "Slices that were measured"),
+    ("sample.timed_share", "The share of the run's steps that were timed, warm-up included"),
+    ("sample.margin.NAME", "Half the 95% confidence interval of statistic NAME"),
+]
+
 
 def sample(
     source: Source,
