@@ -42,6 +42,7 @@ class Simulation:
         given: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
         if not given or not all(isinstance(each, Source) for each in given):
             raise InputError("a run needs a source, such as open_trace(path), or a list of them")
+        self.given: list[Source] = given  # before `for_run`, so that they can be run again
         self.sources: list[Source] = [
             each.for_run(self.machine, self.options.seed) for each in given
         ]

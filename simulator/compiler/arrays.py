@@ -33,13 +33,12 @@ register_model(FieldArray)(ArrayModel)
 def checked_index(context: Any, builder: Any, index: Any, length: Any) -> Any:
     if not context.enable_boundscheck:
         return index
-    result = cgutils.alloca_once_value(builder, index)
+    # Without a branch for the sign, LLVM merges the checks of an index that is used again.
+    negative = builder.icmp_signed("<", index, index.type(0))
+    index = builder.select(negative, builder.add(index, length), index)
     with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
-        from_end = builder.add(index, length)
-        with builder.if_then(builder.icmp_unsigned(">=", from_end, length)):
-            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
-        builder.store(from_end, result)
-    return builder.load(result)
+        context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+    return index
 
 
 def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

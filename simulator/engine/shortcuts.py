@@ -35,7 +35,7 @@ def choose_shortcuts(chip: Chip) -> None:
         )
         timed_in_bulk = hits_cost_the_same and not core.has_dependences
         filters = core.data.filter_mask != NONE and not core.translates
-        core.streaks = filters and (timed_in_bulk or not chip.timed)
+        core.streaks = core.runs_free or (filters and (timed_in_bulk or not chip.timed))
         fetches_first = core.has_dependences and not core.accesses_are_steps
         core.dependent_streaks = filters and chip.timed and fetches_first
 
