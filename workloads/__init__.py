@@ -1,1 +1,18 @@
 """Programs that run live on the simulated machine."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from workloads.kernels.false_sharing import FalseSharing as FalseSharing
+
+
+def __getattr__(name: str) -> Any:
+    """A built-in workload by its class's name, imported only when it is asked for."""
+    from simulator.plugins import registered
+
+    for target in registered("workload").values():
+        module = target.partition(":")[0]
+        if name[0].isupper() and module.rpartition(".")[2].replace("_", "") == name.lower():
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"there is no workload named {name}")

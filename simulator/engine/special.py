@@ -8,6 +8,7 @@ from simulator.engine.core import IDLE, Core, hold, now
 from simulator.engine.hierarchy import access
 from simulator.engine.maintenance import maintain
 from simulator.engine.protocol import MODIFIED
+from simulator.engine.synchronise import synchronise
 from simulator.plugins.replacement import WRITEBACK
 from simulator.plugins.source import Kind
 
@@ -30,6 +31,8 @@ def execute_special(chip: Chip, core: Core, kind: int, address: int, size: int) 
             if core.tick_origin == NEVER:
                 core.tick_origin = now(core) - int(address * core.tick)
             hold(core, cycle_at(core.clock, int(address * core.tick) + core.tick_origin), IDLE)
+    elif Kind.BARRIER.value <= kind <= Kind.UNLOCK.value:
+        return synchronise(chip, core, kind, address, size)
     else:
         raise OverflowError("a record has an unknown kind")
     look_ahead(chip)

@@ -1,7 +1,29 @@
 """The settings of miss skipping."""
 
-from simulator.machine.settings import Settings
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from simulator.machine.settings import Settings, setting
+from simulator.plugins.policy import Choice, ChoiceOf
+
+
+def _parse_share(value: Any) -> Any:
+    text = str(value).strip()
+    return float(text[:-1]) / 100 if text.endswith("%") else value
 
 
 class SkipSettings(Settings):
-    pass
+    policy: Annotated[Choice, ChoiceOf("skipping")] = setting(
+        "dasm", "Which marked loads are candidates for skipping", validate_default=True
+    )
+    ratio: Annotated[float, pydantic.BeforeValidator(_parse_share)] = setting(
+        0.03, "The share to skip, as 0.03 or 3%", ge=0, le=1
+    )
+    share_of: Literal["marked", "candidates"] = setting(
+        "marked", "The ratio is a share of marked loads, or each candidate's probability"
+    )
+    fetch: bool = setting(True, "Still bring the line in behind a skipped load")
+    latency: int | None = setting(
+        None, "Cycles that a skipped load takes, if not those of an L1 hit", ge=1, le=10_000
+    )

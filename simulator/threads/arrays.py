@@ -1,0 +1,72 @@
+"""Misses and invalidations by named array, and the lines that cores fight over."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from simulator.driver.driver import Events
+from simulator.driver.meters import Meter
+from simulator.engine.log import INVALIDATED, Event
+from simulator.plugins.replacement import FETCH
+from simulator.simulation import Simulation
+from simulator.threads.program import Extent
+
+LINES_LISTED = 10
+
+
+class ArrayMeter(Meter):
+    def __init__(self, simulation: Simulation, extents: list[Extent], cores: Sequence[int]) -> None:
+        super().__init__(simulation)
+        self.extents, self.cores = extents, cores
+        self.starts = np.array([extent.address for extent in extents])
+        self.caches = list(simulation.machine.caches)
+        self.first_level = next((n for n, name in enumerate(self.caches) if name != "l1i"), 0)
+        self.counts = np.zeros((len(extents), len(self.caches), 2), np.int64)
+        self.losses: collections.Counter[int] = collections.Counter()  # by line and core
+        self.prefix = f"{cores[0]}:" if len(simulation.sources) > 1 else ""
+        simulation.watch(self._count, Event.MISS | Event.INVALIDATED)
+
+    def _array_of(self, addresses: Any) -> Any:
+        return np.maximum(np.searchsorted(self.starts, addresses, side="right") - 1, 0)
+
+    def _count(self, events: Events) -> None:
+        if not self.simulation.measuring.triggered:
+            return
+        core, level, address = events["core"], events["level"], events["address"]
+        counted = (events["kind"] <= FETCH) & (self.cores[0] <= core) & (core <= self.cores[-1])
+        lost = events["event"] == INVALIDATED
+        cell = (self._array_of(address) * len(self.caches) + level) * 2 + lost
+        totals = np.bincount(cell[counted], minlength=self.counts.size)
+        self.counts += totals.reshape(self.counts.shape)
+        lost &= counted & (level == self.first_level)
+        keys, times = np.unique(address[lost] << 8 | core[lost], return_counts=True)
+        self.losses.update(dict(zip(keys.tolist(), times.tolist(), strict=True)))
+
+    def details(self, counts: dict[str, Any]) -> dict[str, Any]:
+        """Two tables, as columns."""
+        self.simulation.driver.drain_log()
+        used = np.flatnonzero(self.counts.any(axis=(1, 2)))
+        arrays: dict[str, list[Any]] = {"array": [self.extents[n].name for n in used]}
+        for index, what in enumerate(["misses", "invalidations"]):
+            for level, (name, cache) in enumerate(self.simulation.machine.caches.items()):
+                if name != "l1i" and not (index and cache.shared):
+                    arrays[f"{name}.{what}"] = self.counts[used, level, index].tolist()
+        return {f"{self.prefix}arrays": arrays, f"{self.prefix}contended_lines": self._contended()}
+
+    def _contended(self) -> dict[str, list[Any]]:
+        lines: collections.Counter[int] = collections.Counter()
+        losers: collections.Counter[int] = collections.Counter()
+        for key, times in sorted(self.losses.items()):
+            lines[key >> 8] += times
+            losers[key >> 8] += 1
+        worst = [
+            (a, n, self.extents[self._array_of(a)]) for a, n in lines.most_common(LINES_LISTED)
+        ]
+        return {
+            "array": [extent.name for _, _, extent in worst],
+            "offset": [address - extent.address for address, _, extent in worst],
+            "invalidations": [times for _, times, _ in worst],
+            "cores": [losers[address] for address, _, _ in worst],
+        }

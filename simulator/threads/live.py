@@ -1,0 +1,99 @@
+"""A workload as the source of one simulation."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simulator.compiler.switching import entry_hook
+from simulator.engine.chip import NEEDS_RECORDS
+from simulator.engine.loop import advance
+from simulator.errors import InputError
+from simulator.plugins.source import Block, Source, skip_steps
+from simulator.simulation import Simulation
+from simulator.threads.arrays import ArrayMeter
+from simulator.threads.execution import Execution
+
+if TYPE_CHECKING:
+    from simulator.threads.workload import Workload
+
+FILLS_PER_REPORT = 64
+
+
+class LiveRun(Source):
+    """Its cores read the tape in place. `blocks` serves only to pass over steps or map pages."""
+
+    reads_ahead = False
+
+    def __init__(self, workload: "Workload", threads: int, seed: int) -> None:
+        self.workload, self.threads = workload, threads
+        self.name, self.traits = workload.name, workload.traits
+        self.execution = Execution(workload, threads, seed, traced=True)
+        self.on_full: Callable[[], None] = lambda: None
+
+    def attach(self, simulation: Simulation) -> None:
+        driver: Any = simulation.driver
+        team = self.execution.team
+        self._driver = driver
+        cores = [number for number, feed in enumerate(driver.feeds) if feed.source is self]
+        if len(cores) != self.threads:
+            raise InputError(
+                f"{self.name} has {self.threads} threads, and each needs a core of its own; "
+                "set workload.threads lower, or cores higher"
+            )
+        team.simulated, team.chip, team.first_core = True, simulation.chip, cores[0]
+        simulation.chip.sync.takes_turns[cores] = True
+        if simulation.options.fast_forward:
+            self._check_may_pass_over()
+        elif not driver.feeds[cores[0]].pages:
+            driver.live |= {c: functools.partial(self._resume, c - cores[0]) for c in cores}
+        self.execution.call_when_full(self._note_full, FILLS_PER_REPORT)
+        simulation.meters.append(ArrayMeter(simulation, self.execution.program.extents, cores))
+        simulation.finished.callbacks.append(lambda _: self.execution.close())
+
+    def _note_full(self) -> None:
+        self.on_full()
+        self._driver.on_refill()
+
+    def _check_may_pass_over(self) -> None:
+        if self.threads > 1:
+            raise InputError(
+                f"{self.name} is live, so its threads cannot pass over steps; use a warm-up, a "
+                "region of interest or one thread, or record it first"
+            )
+
+    def _resume(self, number: int) -> int:
+        """A core is out of records. Returns why the engine next stopped."""
+        team = self.execution.team
+        if not team.drives:
+            self._connect()
+        if self.execution.has_ended(number):
+            del self._driver.live[team.first_core + number]
+            return NEEDS_RECORDS
+        self.execution.resume(number)
+        return team.reason
+
+    def _connect(self) -> None:
+        team = self.execution.team
+        team.drives, team.engine = True, entry_hook(advance, team.chip)
+        for number in range(self.threads):
+            feed = self._driver.feeds[team.first_core + number]
+            feed.load(self.execution.stretch(number, 0, team.capacity))
+            feed.records.length = 0
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        return skip_steps(self._blocks(thread), self.traits, start)
+
+    def _blocks(self, thread: int) -> Iterator[Block]:
+        if not self.execution.has_ended(thread):
+            self._check_may_pass_over()
+            self.execution.team.drives = False
+            self._driver.live.pop(self.execution.team.first_core, None)
+        while (block := self.execution.step(thread)) is not None:
+            yield block
+
+    def files(self) -> list[Path]:
+        return self.workload.files()
+
+    def outcomes(self) -> Mapping[str, Any]:
+        return self.execution.report()

@@ -1,0 +1,85 @@
+"""How threads take turns on the host.
+
+Each is a greenlet. One that must wait runs the engine itself, and switches only when another
+core is out of records or Python is wanted: a switch costs as much as dozens of accesses.
+"""
+
+from typing import Final
+
+from simulator.compiler import Rows, Struct, inlined
+from simulator.compiler.hooks import Hook, call_hook
+from simulator.compiler.switching import call_python
+from simulator.compiler.tape import Tape
+from simulator.engine.chip import NEEDS_RECORDS, Chip
+from simulator.engine.skipper import ENDLESS, sure_to_load
+
+
+class Member(Struct):
+    """One thread. Its stretch of the tape is used up before it starts again from the top."""
+
+    switch: int = 0  # the id of its greenlet's `switch`; 0 once it has ended
+    taken: int = 0  # records of the stretch that have been used
+    filled: int = 0
+
+
+class Team(Struct):
+    members: Rows[Member]
+    capacity: Final[int]  # of a stretch
+    current: int = 0
+    home: int = 0  # the id of the `switch` that leads back to whoever runs the team
+    on_full: int = 0  # the id of a function to call before a stretch is overwritten
+    period: int = 1  # it is called for one in so many
+    fills: int = 0
+
+    simulated: bool = False
+    drives: bool = False  # the cores read the tape itself, so a thread can run the engine
+    chip: Chip
+    engine: Hook
+    first_core: int = 0
+    reason: int = NEEDS_RECORDS  # why the engine returned
+
+
+def hand_over(team: Team, tape: Tape) -> int:
+    """Suspend the current thread until all of its records have been used."""
+    number, loads, step = team.current, tape.loads, tape.step
+    member = team.members[number]
+    member.filled = tape.cursor - number * team.capacity
+    if team.simulated:
+        team.chip.skipper.budgets[team.first_core + number].just_skipped = False
+    following = _drive(team, tape, number) if team.drives else team.home
+    if following != member.switch:
+        call_python(following)
+
+    team.current = number
+    if member.filled == team.capacity:
+        team.fills += 1
+        if team.fills % team.period == 0:
+            call_python(team.on_full)
+        member.filled = 0
+    tape.loads, tape.step = loads, step
+    return take_up(team, tape)
+
+
+@inlined
+def _drive(team: Team, tape: Tape, number: int) -> int:
+    """Run the engine on a thread's new records, and say who must go next."""
+    records = team.chip.cores[team.first_core + number].records
+    records.cursor, records.length = team.members[number].taken, team.members[number].filled
+    team.reason = call_hook(team.engine, tape)
+    wanted = team.chip.running - team.first_core
+    if team.reason != NEEDS_RECORDS or not 0 <= wanted < len(team.members):
+        return team.home
+    return team.members[wanted].switch or team.home
+
+
+@inlined
+def take_up(team: Team, tape: Tape) -> int:
+    """Point the tape at the current thread's stretch."""
+    member, start = team.members[team.current], team.current * team.capacity
+    member.taken = member.filled
+    tape.cursor, tape.end = start + member.filled, start + team.capacity
+    tape.unskipped, tape.skipped = ENDLESS, False
+    if team.simulated:
+        budget = team.chip.skipper.budgets[team.first_core + team.current]
+        tape.unskipped, tape.skipped = sure_to_load(budget), budget.just_skipped
+    return 0
