@@ -13,6 +13,7 @@ from simulator.driver.options import Options
 from simulator.driver.phases import Stops
 from simulator.driver.recorders import AccessLog, Intervals
 from simulator.driver.report import collect_result, derive_total
+from simulator.driver.skips import SkipMeter
 from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED
 from simulator.engine.clock import NEVER
 from simulator.engine.core import Core
@@ -66,6 +67,7 @@ class Simulation:
     def _attach_parts(self) -> None:
         self.meters += [DramMeter(self)] if self.machine.dram else []
         self.meters += [MeshMeter(self)] if self.machine.mesh else []
+        self.meters.append(SkipMeter(self))
         attach_power(self)
         if self.options.interval:
             self.meters.append(Intervals(self, self.options.interval))

@@ -46,6 +46,9 @@ def command(
     ] = None,
     miss_causes: MissCauses = False,
     top_pcs: TopPcs = None,
+    record: Annotated[
+        Path | None, Option(metavar="OUT.h5", help="Save a live workload's run, as a trace.")
+    ] = None,
     save_misses: Annotated[
         str | None, Option(metavar="CACHE=FILE", help="Save what a cache sends down, as a trace.")
     ] = None,
@@ -63,8 +66,10 @@ def command(
         check_output(out, inputs)
     if log_accesses and log_accesses.count(":") != 1:
         raise InputError(f"--log-accesses takes FIRST:END, not {log_accesses!r}")
-    if weighted_speedup and save_misses:
-        raise InputError("--weighted-speedup and --save-misses need separate runs")
+    if weighted_speedup + bool(save_misses) + bool(record) > 1:
+        raise InputError("--weighted-speedup, --save-misses and --record need separate runs")
+    if record:
+        check_output(record, [*inputs, *filter(None, [out])])
     run_options: dict[str, Any] = {
         "functional": functional,
         "fast_forward": fast_forward,
@@ -85,6 +90,8 @@ def command(
         with showing_progress(simulation):
             if save_misses:
                 _save_misses(simulation, save_misses, inputs)
+            if record:
+                _record(simulation, record)
             result = simulation.run()
     if out:
         result.save(out, inputs)
@@ -92,6 +99,13 @@ def command(
         print_json(result.to_dict())
     else:
         _print(result)
+
+
+def _record(simulation: Simulation, path: Path) -> None:
+    from simulator.threads import RunRecording
+    from traces import write_trace
+
+    write_trace(RunRecording(simulation), path)
 
 
 def _save_misses(simulation: Simulation, request: str, inputs: list[Path]) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from simulator.compiler import Rows
 from simulator.compiler.structs import layout
+from simulator.driver.deadlock import end_a_wait
 from simulator.driver.feed import Feed
 from simulator.driver.paging import PageMap
 from simulator.driver.timeshare import TimeShared
@@ -81,11 +82,15 @@ class Driver:
         self._last_switch = 0
         self._watchers: list[_Watcher] = []
         self.on_refill: Callable[[], None] = lambda: None
+        # A live thread writes its core's records and runs the engine on, then says why it stopped.
+        self.live: dict[int, Callable[[], int]] = {}
+        self._fast_forwarded = False
 
     def open(self, starts: Sequence[int]) -> None:
         for core, feed, start in zip(self.chip.cores, self.feeds, starts, strict=True):
             core.position = start
             feed.open(start)
+        self._fast_forwarded = any(starts)
         if not self.chip.timed and self._only_program:
             self._order = self._only_program.order()
             self.chip.ordered = self._order is not None
@@ -124,7 +129,7 @@ class Driver:
                 self.on_refill()
             elif reason == NEEDS_TURNS:
                 self._next_turns()
-            else:
+            elif reason != AT_REST or not end_a_wait(chip, self.feeds, self._fast_forwarded):
                 self.drain_log()
                 if reason != LOG_FULL:
                     return reason
@@ -156,12 +161,15 @@ class Driver:
 
     def _call_engine(self) -> int:
         try:
-            return advance(self.chip)
+            reason = advance(self.chip)
+            while reason == NEEDS_RECORDS and self.chip.running in self.live:
+                reason = self.live[self.chip.running]()
+            return reason
         except Exception as error:
             for name, hook in self._hooks():
                 if hook.failed:
                     hint = f"; set {name.partition('.')[0]}.checking=true to see the line"
-                    plain = isinstance(error, PolicyError)
+                    plain = isinstance(error, PolicyError) or name.startswith("skip")
                     cause = error if plain else f"{type(error).__name__}: {error}{hint}"
                     raise PolicyError(f"{name} failed: {cause}") from error
             if isinstance(error, OverflowError):
@@ -169,6 +177,8 @@ class Driver:
             raise
 
     def _hooks(self) -> Iterator[tuple[str, Any]]:
+        for hook in self.chip.skipper.policies:
+            yield f"skip.policy = {self.machine.skip and self.machine.skip.policy}", hook
         for core in self.chip.cores:
             for (name, settings), cache in zip(
                 self.machine.caches.items(), core.caches, strict=False

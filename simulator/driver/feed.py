@@ -49,7 +49,7 @@ class Feed:
         if self.source.reads_ahead:
             depth = BLOCKS_AHEAD if self.source.threads <= 4 else 1
             self._blocks = read_ahead(self._blocks, self.reader, depth)
-        self._load(EMPTY)
+        self.load(EMPTY)
 
     def close(self) -> None:
         self._blocks = iter(())
@@ -57,7 +57,7 @@ class Feed:
     def skip(self, position: int, steps: int) -> None:
         if self.source.seeks and steps > SEEK_BEYOND:
             return self.open(position + steps)
-        rest = self._block[self.records.cursor :]
+        rest = self._block[self.records.cursor : self.records.length]
         if self.records.done:
             rest = dataclasses.replace(rest, address=rest.address.copy())
             rest.address[0] -= np.uint64(self.records.done)
@@ -65,16 +65,16 @@ class Feed:
         first = next(
             skip_steps(itertools.chain([rest], self._blocks), self.source.traits, steps), None
         )
-        self._load(first or EMPTY)
+        self.load(first or EMPTY)
 
     def refill(self) -> bool:
         """False at the end of the thread."""
         block = next(self._blocks, None)
         self.exhausted = block is None
-        self._load(block or EMPTY)
+        self.load(block or EMPTY)
         return not self.exhausted
 
-    def _load(self, block: Block) -> None:
+    def load(self, block: Block) -> None:
         records, length = self.records, len(block)
         if any(len(column) != length for column in block.columns().values()):
             raise InputError(f"{self.source.name} gave a block with columns of unequal length")

@@ -23,6 +23,7 @@ from simulator.engine.core import STORING, Core, hold, issue, now
 from simulator.engine.dependent_streak import pass_dependent_streak
 from simulator.engine.filter import FETCHES, LOADS, STORES, crossings_if_passing
 from simulator.engine.log import DRAIN_AT
+from simulator.engine.skipping import skips
 from simulator.engine.special import execute_special
 from simulator.engine.stalls import has_room
 from simulator.engine.streak import pass_streak
@@ -102,9 +103,8 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         line_bytes = 1 << min(lane.line_shift, 32)
         size = min(size, line_bytes - (address & (line_bytes - 1)))
     is_instruction = _is_instruction(kind)
-    crossings = crossings_if_passing(
-        hits, hits.lanes[FETCH] if is_instruction else lane, address, size
-    )
+    plain = FETCH if is_instruction else STORE if kind == STORE else LOAD
+    crossings = crossings_if_passing(hits, hits.lanes[plain], address, size)
 
     if crossings == NONE:
         cache = core.instructions if is_instruction else core.data
@@ -129,7 +129,7 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         core.pc = records.pc[records.cursor]
     if kind == STORE:
         store(chip, core, address, size, crossings)
-    else:
+    elif kind == LOAD or not skips(chip, core, address, size):
         load(chip, core, address, size, crossings)
     return PROCEED
 

@@ -63,3 +63,5 @@ def _set_up_filter(core: Core) -> None:
             hits.entries[lane.start : lane.start + 2] = 0, 1
         if core.predicts and kind in (Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN):
             lane.start = NEVER_PASSES * MOST_ENTRIES  # a streak stops for the predictor
+        if kind == Kind.SKIPPABLE_LOAD:
+            lane.start = NEVER_PASSES * MOST_ENTRIES  # and for the skipper

@@ -26,6 +26,7 @@ from simulator.plugins.replacement import (
     Replacement,
 )
 from simulator.plugins.runner import PolicyRunner, run_hit, run_place
+from simulator.plugins.skipping import MarkedLoad, Skipping
 from simulator.plugins.source import Block, Kind, Operation, Source, Traits, Turns, skip_steps
 from simulator.plugins.state import counter, per_line, per_set, register, table
 
@@ -52,6 +53,7 @@ __all__ = [
     "Interval",
     "Kind",
     "Lookup",
+    "MarkedLoad",
     "Operation",
     "Oracle",
     "Period",
@@ -60,6 +62,7 @@ __all__ = [
     "Prefetcher",
     "Replacement",
     "Settings",
+    "Skipping",
     "Source",
     "Traits",
     "Turns",

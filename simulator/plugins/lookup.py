@@ -26,10 +26,11 @@ def registered(role: str) -> dict[str, str]:
     are the modules of one package: `next_line.py` is `next-line`, and defines `NextLine`.
     """
     names = {}
-    for package in _entry_points().select(group="archsim.packages", name=role):
+    packages = _entry_points().select(group="archsim.packages")
+    for package in (each for each in packages if each.name.partition(".")[0] == role):
         spec = importlib.util.find_spec(package.value)
         for module in pkgutil.iter_modules(spec.submodule_search_locations if spec else []):
-            if not module.name.startswith("_"):
+            if not module.name.startswith("_") and f"{role}.{module.name}" not in packages.names:
                 names[module.name.replace("_", "-")] = f"{package.value}.{module.name}:"
     for entry in _entry_points().select(group=f"archsim.{role}"):
         names[entry.name] = entry.value

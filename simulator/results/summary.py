@@ -35,6 +35,11 @@ def summarise(result: dict[str, Any]) -> str:
         _table(["core", "instructions", "loads", "stores", "cycles", "IPC"], _cores(result)),
         format_table(["", ""], [(name, stats[name]) for name in others]),
         _table(["workload", ""], iter(outcomes.items())),
+        *(
+            _table(list(columns), zip(*columns.values(), strict=True))
+            for name, columns in result["details"].items()
+            if name.endswith(("arrays", "contended_lines"))
+        ),
         "\n".join(f"Note: {note}" for note in result["notes"]),
     ]
     return "\n\n".join(filter(None, parts))
