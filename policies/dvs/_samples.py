@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from policies.dvs._sampler import FIGURES, Sampler
 from policies.dvs._together import run_together
 from policies.dvs.fixed import Fixed
-from simulator import InputError, Machine, Result
+from simulator import InputError, Machine, Options
 from simulator.plugins import Governor, Source
 
 # The paper gives no size. At a CPI of 2, this is its baseline's period of 500,000 cycles.
@@ -81,43 +82,20 @@ def take_samples(
         raise InputError(f"{source.name} runs on several cores, so its samples would not align")
     if options.get("functional"):
         raise InputError("samples need time and energy, which a functional run does not have")
-    machines = [governed(machine, Fixed(frequencies=action)) for action in every]
-    results = run_together(source, machines, **(options | {"interval": length}))
-
-    last = next(reversed(machine.caches), "")
-    steps = ["instructions"] if source.traits.instructions else ["loads", "stores"]
-    (starts,) = np.nonzero(_columns(results[:1], *steps)[:, 0])
+    steps = Options(interval=length).interval or SAMPLE
+    machines = [governed(machine, Sampler(frequencies=action, length=steps)) for action in every]
+    runs = [result.details["samples"] for result in run_together(source, machines, **options)]
+    tables = np.reshape(runs, (len(every), -1, len(FIGURES))).T
+    (starts,) = np.nonzero(tables[0, :, 0])
     if not len(starts):
         raise InputError(f"{source.name} has no instructions in the measured region")
-
-    def table(*names: str) -> Floats:
-        """Waiting for the last misses may make a sample of its own; it joins the one before."""
-        return np.add.reduceat(_columns(results, *names), starts)
-
-    return Samples(
-        name=source.name,
-        machine=machine,
-        length=results[0].run["interval"],
-        instructions=table(*steps),
-        cycles=table("cycles"),
-        l2_accesses=table(f"{last}.hits", f"{last}.misses"),
-        memory_reads=table("memory.reads"),
-        seconds=table("seconds"),
-        joules=table("joules"),
-        leakage_joules=table("energy.leakage_joules"),
-    )
+    # Waiting for the last misses may make a sample of its own; it joins the one before.
+    return Samples(source.name, machine, steps, *np.add.reduceat(tables, starts, axis=1))
 
 
 def samples_of(simulation: Any, length: int) -> Samples:
     """For a governor that knows the future: of the run that is about to start."""
     if len(simulation.sources) > 1:
         raise InputError("it takes one program, as the samples of several would not align")
-    options = dict(simulation.options) | {"log_accesses": None}
-    return take_samples(simulation.sources[0], simulation.machine, length, **options)
-
-
-def _columns(results: list[Result], *names: str) -> Floats:
-    """The sum of some statistics, by interval and run."""
-    runs = [result.details["intervals"] for result in results]
-    zeros = np.zeros(len(runs[0]["cycles"]))
-    return np.array([sum((np.array(run.get(n, 0)) for n in names), zeros) for run in runs]).T
+    options = dict(simulation.options) | {"log_accesses": None, "interval": None}
+    return take_samples(simulation.given[0], simulation.machine, length, **options)

@@ -9,6 +9,7 @@ from typing import Any
 
 from simulator import Machine, Result, Simulation, read_ahead, simulate
 from simulator.plugins import Block, Source
+from simulator.threads import Workload
 
 STRIDE = 2_000_000  # steps that a run may get ahead of another, and so that are held in memory
 BLOCKS_AHEAD = 4
@@ -42,13 +43,21 @@ class _Shared(Source):
             yield block
 
 
+def _is_the_same_for_all(source: Source, machine: Machine, seed: int) -> bool:
+    """A workload's own blocks are those of seed 0, with no load skipped."""
+    running = source.for_run(machine, seed)
+    if running is source:
+        return source.threads == 1 and type(source).attach is Source.attach
+    return isinstance(source, Workload) and running.threads == 1 and not (seed or machine.skip)
+
+
 def run_together(source: Source, machines: Sequence[Machine], **options: Any) -> list[Result]:
-    """As `simulate` on each machine. A live workload belongs to one run, so it runs in turn."""
+    """As `simulate` on each machine. A source that cannot be shared runs on each in turn."""
     source = source.source if isinstance(source, _Shared) else source  # a governor's own runs
-    if not source.reads_ahead or source.threads > 1 or type(source).attach is not Source.attach:
+    if not _is_the_same_for_all(source, machines[0], options.get("seed", 0)):
         return [simulate(source, machine, **options) for machine in machines]
     with ThreadPoolExecutor(1) as decoder, ThreadPoolExecutor(os.cpu_count()) as workers:
-        shared = _Shared(source.for_run(machines[0], options.get("seed", 0)), decoder)
+        shared = _Shared(source, decoder)
         runs = [Simulation(shared, machine, **options) for machine in machines]
         while any(list(workers.map(lambda run: run.run_for(STRIDE), runs))):
             pass

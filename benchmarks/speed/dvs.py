@@ -1,0 +1,32 @@
+"""What a governor and training cost, beside a plain run of the same trace."""
+
+import functools
+from collections.abc import Iterator
+
+import traces
+from benchmarks.speed.harness import Bench, Row
+from policies import dvs
+from simulator import Machine, simulate
+
+MCD = Machine.load("mcd")
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    text = traces.open_trace(bench.traces[0])
+    path = bench.scratch / f"dvs-{bench.traces[0].stem}.h5"
+    if not path.exists():
+        traces.write_hdf5(text, path)
+    stored = traces.open_trace(path)
+    count = simulate(stored, MCD).stats["instructions"]
+    plain = {s: count / bench.seconds(functools.partial(simulate, s, MCD)) for s in (stored, text)}
+
+    eager = dvs.Independent().set({"uncore.attack": 0.25})
+    governed = functools.partial(simulate, stored, MCD.set({"dvs.policy": eager}))
+    rate = count / bench.seconds(governed)
+    work = "A governor every 500,000 cycles, changing level often"
+    yield Row(work, "instructions", rate, "the fixed run", plain[stored], goal=1 / 1.1, threads=2)
+
+    for source, kind in ((stored, "HDF5"), (text, "a text trace")):
+        rate = count / bench.seconds(functools.partial(dvs.train, [source], MCD))
+        work = f"DVS training on 16 pairs from {kind}, RIPPER and tuning included"
+        yield Row(work, "instructions", rate, "one run", plain[source], goal=1 / 8, threads=2)
