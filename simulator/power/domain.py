@@ -8,6 +8,7 @@ import simpy
 from simulator.engine.chip import Chip
 from simulator.engine.clock import Clock, change_period, period_of
 from simulator.engine.core import UNTIMED, Core
+from simulator.engine.shortcuts import choose_shortcuts
 from simulator.machine.machine import Machine
 from simulator.machine.power import DomainTable, domain_tables
 from simulator.plugins.governor import DomainState
@@ -99,11 +100,12 @@ class Domain:
 
 def place_domains(machine: Machine, chip: Chip) -> list[Place]:
     """Give each domain a clock of its own, and charge for the crossings between them."""
+    if not machine.dvs:
+        return []
     places = list(_places(machine, chip))
     scaled = {id(place.clock) for place in places}
     mesh_is_scaled = any(place.part == "mesh" for place in places)
-    for core in chip.cores if machine.dvs else ():
-        assert machine.dvs
+    for core in chip.cores:
         for cache in (core.data, core.instructions, *core.caches[:-1]):
             ends = {id(cache.clock), id(cache.below.clock)}
             if (len(ends) == 2 and ends & scaled) or (cache.crosses_mesh and mesh_is_scaled):
@@ -111,6 +113,7 @@ def place_domains(machine: Machine, chip: Chip) -> list[Place]:
                 cache.clock.synchroniser = machine.dvs.synchroniser_cycles
                 if not cache.below.is_memory:  # whose latency is all-in
                     cache.below.clock.synchroniser = machine.dvs.synchroniser_cycles
+    choose_shortcuts(chip)
     return places
 
 
