@@ -7,12 +7,26 @@ import string
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import traces
-from simulator.plugins import Source
+from simulator.plugins import Source, look_up
 
 INPUTS = ("train", "judge")
 log = logging.getLogger("archsim.study")
+
+# The settings of each input. All run for longer than the study measures.
+WORKLOADS: dict[str, list[dict[str, Any]]] = {
+    "stream": [{"elements": "200k", "passes": 9}, {"elements": "300k", "passes": 9}],
+    "pointer-chase": [
+        {"size": "8MiB", "rings": 5, "hops": "300k", "work": 6, "passes": 9},
+        {"size": "6MiB", "rings": 5, "hops": "400k", "work": 4, "passes": 9},
+    ],
+    "matrix-multiply": [{"dimension": 200}, {"dimension": 260}],
+    "hash-join": [{"rows": "300k", "probes": "2M"}, {"rows": "500k", "probes": "2M"}],
+    "scalparc": [{"points": 10_000}, {"points": 16_000}],
+    "feature-search": [{"rows": 64, "columns": 25}, {"rows": 100, "columns": 23}],
+}
 
 COUNT_WORDS = "{ for (i = 1; i <= NF; i++) n[$i]++ } END { for (w in n) print n[w], w }"
 QUERIES = """
@@ -43,10 +57,11 @@ def _write_text(path: Path, lines: int, seed: int) -> None:
     path.write_text("".join(" ".join(chosen[n : n + 6]) + "\n" for n in range(0, len(chosen), 6)))
 
 
-def recordings(folder: Path, input: str, instructions: int) -> dict[str, Source]:
+def _recordings(folder: Path, input: str, instructions: int) -> dict[str, Source]:
     """Real programs, recorded once. Any that is not installed is left out, with a warning."""
     seed = INPUTS.index(input)
-    size, text, sources = (16_000, 24_000)[seed], folder / f"{input}.txt", {}
+    size, text = (16_000, 24_000)[seed], folder / f"{input}.txt"
+    sources: dict[str, Source] = {}
     _write_text(text, size, seed)
     for name, make in COMMANDS.items():
         command, path = make(text, size), folder / f"{name}-{input}-{instructions}.h5"
@@ -60,3 +75,11 @@ def recordings(folder: Path, input: str, instructions: int) -> dict[str, Source]
             traces.record(path, command, limit=instructions, stdout=subprocess.DEVNULL)
         sources[name] = traces.open_trace(path)
     return sources
+
+
+def suite(folder: Path, input: str, instructions: int, real: bool) -> dict[str, Source]:
+    sources: dict[str, Source] = {
+        name: look_up("workload", name)().set(inputs[INPUTS.index(input)])
+        for name, inputs in WORKLOADS.items()
+    }
+    return sources | (_recordings(folder, input, instructions) if real else {})

@@ -82,7 +82,7 @@ def take_samples(
         raise InputError(f"{source.name} runs on several cores, so its samples would not align")
     if options.get("functional"):
         raise InputError("samples need time and energy, which a functional run does not have")
-    steps = Options(interval=length).interval or SAMPLE
+    steps = Options().set({"interval": length}).interval or SAMPLE
     machines = [governed(machine, Sampler(frequencies=action, length=steps)) for action in every]
     runs = [result.details["samples"] for result in run_together(source, machines, **options)]
     tables = np.reshape(runs, (len(every), -1, len(FIGURES))).T

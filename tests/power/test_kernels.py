@@ -24,7 +24,7 @@ def test_stream(machine):
 @pytest.mark.parametrize("tile", [None, 4])
 def test_matrix_multiply(machine, tile):
     a, b = np.random.default_rng(5).random((2, 10, 10))
-    result = simulate(MatrixMultiply(order=10, tile=tile), machine, seed=5)
+    result = simulate(MatrixMultiply(dimension=10, tile=tile), machine, seed=5)
     assert result.workload["sum"] == approx((a @ b).sum())
     assert result.stats["stores"] == 100 * (3 if tile else 1)
 
