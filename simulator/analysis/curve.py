@@ -58,6 +58,7 @@ class MissCurve:
 
     def plot(self) -> "Figure":
         from matplotlib.figure import Figure
+        from matplotlib.ticker import LogLocator
 
         lines = np.arange(1, 2 * max(self._enough_lines, 1) + 1)
         misses = self.misses_by_lines[np.minimum(lines, self._enough_lines)]
@@ -65,8 +66,11 @@ class MissCurve:
         axes = figure.subplots()
         axes.step(lines * self.line, 100 * misses / max(self.accesses, 1), where="post")
         axes.set_xscale("log", base=2)
-        axes.set_yscale("log" if misses[-1] else "linear")
         axes.xaxis.set_major_formatter(lambda size, _: format_bytes(max(int(size), 1)))
+        if misses[-1]:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_minor_formatter("")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.set_xlabel(f"Capacity: fully associative LRU, {self.line}-byte lines")
         axes.set_ylabel("Misses, % of accesses")
