@@ -268,7 +268,7 @@ def _bypass(chip: Chip, cache: Cache, request: Request, reply: Reply) -> Reply:
     clear_filter(cache, line)
     time = reply.time
     if is_dirty(reply.state):
-        _evict(chip, cache, (line, cache.space, reply.state), time)
+        write_back(chip, cache, (line << cache.line_shift, cache.space, reply.state), time)
     if _brings_data(request):
         time = _pass_on(chip, cache, request, time).time
     if cache.coherent and (cache.first_level or request.state == INVALID):

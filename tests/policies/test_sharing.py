@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simulator import Event, Simulation, simulate
+from simulator import Event, Machine, Simulation, simulate
 from simulator.plugins import BYPASS, WRITE, WRITEBACK, Prefetcher, Replacement
 from tests.engine.helpers import (
     Records,
@@ -15,6 +15,7 @@ from tests.engine.helpers import (
     timed_machines,
 )
 from tests.engine.test_coherence import OWNED, check_invariants, copies, held
+from tests.policies.helpers import cache
 
 CORES = 3
 
@@ -32,13 +33,13 @@ class Fickle(Replacement):
 @st.composite
 def machines(draw):
     machine, changes = draw(timed_machines(cores=CORES)), {}
-    for name, cache in machine.caches.items():
-        choices = {"replacement": ["lru", "lfu"] + [Fickle] * (cache.inclusion != "inclusive")}
-        choices["prefetcher"] = [None] + [Scatter] * (cache.inclusion != "exclusive")
-        if cache.sets > 1:
+    for name, level in machine.caches.items():
+        choices = {"replacement": ["lru", "lfu"] + [Fickle] * (level.inclusion != "inclusive")}
+        choices["prefetcher"] = [None] + [Scatter] * (level.inclusion != "exclusive")
+        if level.sets > 1:
             choices["index"] = ["modulo", "hashed"]
-        if cache.shared and cache.ways >= CORES:
-            choices["partition"] = [None, (1, cache.ways - 2, 1)]
+        if level.shared and level.ways >= CORES:
+            choices["partition"] = [None, (1, level.ways - 2, 1)]
         changes |= {f"{name}.{key}": draw(st.sampled_from(each)) for key, each in choices.items()}
     return machine.set(changes)
 
@@ -75,3 +76,16 @@ def test_no_store_is_lost(machine, seed):
             assert copies(simulation.chip).get(address // 32, {}).keys() <= {core}
         views = [view for each in simulation.chip.cores for view in each.caches[:-1]]
         assert unsaved <= {n for view in views for n, state in held(view).items() if state >= OWNED}
+
+
+class KeepsNothing(Replacement):
+    def victim(self, access):
+        return BYPASS
+
+
+def test_a_dirty_line_that_bypasses_l2_on_its_way_to_l1_stays_in_the_directory():
+    # Line 1 fills core 0's L2. Line 0 then goes to L3 dirty, and comes back before core 1 writes.
+    steps = [(0, "r", 64), (0, "w", 0), (0, "r", 128), (0, "r", 0), (1, "w", 0)]
+    l2, l3 = cache(1, 1, KeepsNothing), cache(1, 4, inclusion="exclusive")
+    machine = Machine(cores=2, l1=cache(1, 1), l2=l2, l3=l3)
+    assert simulate(in_order(steps), machine, functional=True).stats["l1.invalidations"] == 1
