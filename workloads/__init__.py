@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workloads.kernels.false_sharing import FalseSharing as FalseSharing
+    from workloads.kernels.hash_join import HashJoin as HashJoin
+    from workloads.kernels.matrix_multiply import MatrixMultiply as MatrixMultiply
+    from workloads.kernels.pointer_chase import PointerChase as PointerChase
+    from workloads.kernels.stream import Stream as Stream
 
 
 def __getattr__(name: str) -> Any:

@@ -79,7 +79,10 @@ def take_samples(
             f"the levels make {len(every):,} combinations; the limit is {MOST_ACTIONS}"
         )
     if source.for_run(machine, 0).threads > 1 and machine.cores > 1:
-        raise InputError(f"{source.name} runs on several cores, so its samples would not align")
+        raise InputError(
+            f"{source.name} runs on several cores, so its samples would not align; "
+            "set cores or workload.threads to 1"
+        )
     if options.get("functional"):
         raise InputError("samples need time and energy, which a functional run does not have")
     steps = Options().set({"interval": length}).interval or SAMPLE
