@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,14 +40,13 @@ class Mine(Replacement):
             for way in range(self.ways):
                 self.wait[access.set, way] += 1
 """
-# Each run is in a fresh process with an empty compile cache.
+# Prints how long the first run with each policy takes, given a compile cache.
 TIME_COMPILING = """
-import os, tempfile, time
-folder = tempfile.TemporaryDirectory()
-os.environ["ARCHSIM_CACHE_DIR"] = folder.name
+import os, sys, time
+os.environ["ARCHSIM_CACHE_DIR"] = sys.argv[1]
 from simulator import Machine, simulate
 from traces import from_arrays
-for policy in ("lru", "mine.py:Mine"):
+for policy in sys.argv[2:]:
     started = time.perf_counter()
     simulate(from_arrays([0]), Machine(l1={"size": 512, "ways": 8, "replacement": policy}))
     print(time.perf_counter() - started)
@@ -148,8 +148,11 @@ def _against_associativity(bench: Bench, policy: str) -> Row:
 
 
 def _compiling(bench: Bench) -> Row:
-    output = run_once([sys.executable, "-c", TIME_COMPILING], bench.scratch).output
-    engine, policy = map(float, output.split())
+    """The policy is compiled in a later process, as a user's is, so it pays for starting numba."""
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as cache:
+        command = [sys.executable, "-c", TIME_COMPILING, Path(cache).resolve(), "lru"]
+        engine = float(run_once(command, bench.scratch).output)
+        policy = float(run_once([*command, "mine.py:Mine"], bench.scratch).output.split()[-1])
     return Row("Compiling a new policy", "compilations", 1 / policy, "the engine", 1 / engine, 10)
 
 
