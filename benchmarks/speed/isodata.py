@@ -29,7 +29,7 @@ def _lloyd(points: Points, clusters: Clusters, iterations: int) -> None:
 
 def _assign_and_update(bench: Bench) -> Row:
     from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+    from threadpoolctl import threadpool_limits
 
     points = prepare(np.random.default_rng(0).normal(size=(1000, 12)), Isodata(clusters=32))
     clusters, lloyd = make_clusters(points), cached(_lloyd, **NATIVE)

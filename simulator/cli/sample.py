@@ -67,7 +67,7 @@ def command(
         if fast_forward or limit is not None:
             source = traces.Region(source, fast_forward, limit)
         if simpoints:
-            source = simpoint_slices(source, simpoints, sampling, seed, resolved)
+            source = simpoint_slices(source, simpoints, sampling, resolved)
         else:
             source = choose_slices(source, sampling, seed, resolved)
     if save:

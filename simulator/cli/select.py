@@ -11,7 +11,6 @@ from simulator.cli.output import print_json, print_table
 from simulator.cli.sources import is_workload, open_source
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
-from simulator.machine.machine import Machine
 from workloads.feature_search import Selection, select_features, slice_source
 from workloads.feature_search.slices import USUAL_LENGTH
 
@@ -24,9 +23,9 @@ def command(
         str, Argument(metavar="TABLE", help="A CSV file; or a trace or workload, to be sliced.")
     ],
     changes: options.Changes = None,
-    length: Annotated[
+    slice: Annotated[
         int | None,
-        Option("--slice", parser=options._count, metavar="N", help="Instructions in a slice: 10k."),
+        options.count_option("Instructions in a slice: 10k."),
     ] = None,
     save_table: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Save the features of the slices.")
@@ -42,7 +41,7 @@ def command(
     for key in parsed:
         raise InputError(f"{key} is not a setting of the search; did you mean workload.{key}?")
     selection = Selection().set(own)
-    is_table = Path(table).suffix.lower() in TABLE_SUFFIXES and not (length or format)
+    is_table = Path(table).suffix.lower() in TABLE_SUFFIXES and not (slice or format)
     if of_source and not is_workload(table):
         raise InputError(f"source.{min(of_source)} would have no effect on a file")
     if save_table and is_table:
@@ -52,8 +51,8 @@ def command(
 
     rows: Any = table
     if not is_table:
-        source = open_source(table, format, of_source).for_run(Machine(cores=1), seed)
-        rows = slice_source(source, length or USUAL_LENGTH).table()
+        source = open_source(table, format, of_source)
+        rows = slice_source(source, slice or USUAL_LENGTH).table()
         if save_table:
             with atomic_output(save_table) as partial:
                 rows.to_csv(partial, index=False)

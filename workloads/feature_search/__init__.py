@@ -15,10 +15,12 @@ from workloads.feature_search.selection import Selection, select_features
 from workloads.feature_search.slices import FEATURES, Slices, slice_source
 from workloads.feature_search.software_cache import SoftwareCache
 from workloads.feature_search.synthetic import synthetic_table
+from workloads.feature_search.workload import FeatureSearch
 
 __all__ = [
     "FEATURES",
     "Clustering",
+    "FeatureSearch",
     "Fitness",
     "Found",
     "Genetic",

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from simulator.compiler import Vector
+from simulator.threads import compute
 from workloads.feature_search.isodata import Clusters, Points, isodata
 
 NEGLIGIBLE = 1e-10  # of a feature's total scatter; far above the rounding of float32 values
@@ -22,6 +23,7 @@ def _within_scatter(points: Points, clusters: Clusters, width: int) -> None:
                 mean = clusters.sums[slot, row] / clusters.sizes[slot]
                 for column in range(row + 1):
                     within[row, column] -= mean * clusters.sums[slot, column]
+                    compute(within, integer=2, floating=2)
 
 
 @njit
@@ -37,6 +39,7 @@ def _factor(points: Points, clusters: Clusters, width: int) -> None:
             rest = lower[row, column]
             for earlier in range(column):
                 rest -= lower[row, earlier] * lower[column, earlier]
+                compute(lower, integer=2, floating=2)
             if column < row:
                 lower[row, column] = rest * lower[column, column]
             else:
@@ -57,12 +60,13 @@ def quality(points: Points, clusters: Clusters, width: int) -> float:
                 rest = clusters.sums[slot, row] / clusters.sizes[slot]  # the grand mean is 0
                 for column in range(row):
                     rest -= lower[row, column] * whitened[column]
+                    compute(lower, integer=2, floating=2)
                 whitened[row] = rest * lower[row, row]
                 trace += whitened[row] ** 2
     return trace
 
 
-@njit
+@njit(error_model="numpy")
 def evaluate(
     points: Points,
     clusters: Clusters,

@@ -10,6 +10,7 @@ from numba import njit
 
 from simulator.compiler import Table, Vector, popcount
 from simulator.plugins import PolicyRunner
+from simulator.threads import compute
 from workloads.feature_search.index import ABSENT, Index, find, put, remove, scramble
 from workloads.feature_search.software_cache import (
     HITS,
@@ -78,6 +79,7 @@ class Search(NamedTuple):
 def _draw(search: Search, count: int) -> int:
     """A random whole number below `count`, which is at most 2**31."""
     search.state[RANDOM] += 1
+    compute(search.population.ranking, integer=14, multiply=3)
     return (scramble(search.state[RANDOM]) >> 31) * count >> 32
 
 
@@ -162,6 +164,7 @@ def _rank(search: Search) -> None:
         while place > 0 and fitness[ranking[place - 1]] < quality:
             ranking[place] = ranking[place - 1]
             place -= 1
+            compute(ranking, integer=3, floating=1)
         ranking[place] = entry
         if memo.used[0] < len(memo.fitness) and find(memo.held, chromosome) == ABSENT:
             put(memo.held, memo.used[0], chromosome)
@@ -206,7 +209,7 @@ def _reason_to_stop(search: Search) -> int:
     return BY_GENERATIONS if state[GENERATION] >= plan.generations else RUNNING
 
 
-@njit
+@njit(error_model="numpy")
 def advance(search: Search, policy: PolicyRunner) -> bool:
     """True if members await their fitness, and False once the search has stopped."""
     state, population = search.state, search.population

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from simulator.compiler import Vector
+from simulator.threads import compute
 
 ABSENT = -1
 
@@ -35,18 +36,25 @@ def scramble(value: int) -> int:
 
 
 @njit(forceinline=True)
+def _bucket(index: Index, key: int) -> int:
+    compute(index.heads, integer=10, multiply=2)
+    return scramble(key) & (len(index.heads) - 1)
+
+
+@njit(forceinline=True)
 def find(index: Index, key: int) -> int:
     """The entry that holds a key, or `ABSENT`."""
-    entry = index.heads[scramble(key) & (len(index.heads) - 1)] - 1
+    entry = index.heads[_bucket(index, key)] - 1
     while entry != ABSENT and index.keys[entry] != key:
         entry = index.links[entry] - 1
+        compute(index.links, integer=5)
     return entry
 
 
 @njit(forceinline=True)
 def put(index: Index, entry: int, key: int) -> None:
     """Store a key in a free entry."""
-    bucket = scramble(key) & (len(index.heads) - 1)
+    bucket = _bucket(index, key)
     index.keys[entry] = key
     index.links[entry] = index.heads[bucket]
     index.heads[bucket] = entry + 1
@@ -55,7 +63,7 @@ def put(index: Index, entry: int, key: int) -> None:
 @njit(forceinline=True)
 def remove(index: Index, entry: int) -> None:
     """Free an entry that holds a key."""
-    bucket = scramble(index.keys[entry]) & (len(index.heads) - 1)
+    bucket = _bucket(index, index.keys[entry])
     index.keys[entry] = 0
     before = index.heads[bucket] - 1
     if before == entry:

@@ -1,7 +1,8 @@
 """ISODATA (Ball and Hall): k-means that also discards, lumps and splits clusters.
 
 Clusters live in fixed slots, and a slot's size and sums always describe the points that carry its
-label. So an iteration adds and subtracts only the points that moved.
+label. So an iteration adds and subtracts only the points that moved. `compute` declares a loop's
+arithmetic to the simulator, and is free in a native run.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from numba import njit
 
 from simulator.compiler import Table, Vector, shift_right
+from simulator.threads import compute
 
 GROUP = 4  # features whose distances are summed in one pass over the points
 
@@ -113,6 +115,7 @@ def _offer(points: Points, clusters: Clusters, width: int, slot: int) -> None:
             d0, d1 = values[f0, point] - c0, values[f1, point] - c1
             d2, d3 = values[f2, point] - c2, values[f3, point] - c3
             distance = (d0 * d0 + d1 * d1) + (d2 * d2 + d3 * d3)
+            compute(values, integer=2, floating=12)
             if not first:
                 distance += partial[point]
             if last:
@@ -135,11 +138,13 @@ def assign(points: Points, clusters: Clusters, width: int) -> float:
     distortion = 0.0
     for point in range(len(clusters.labels)):
         distortion += clusters.distances[point]
+        compute(values, integer=4, floating=1)
         old, new = clusters.labels[point], clusters.nearest[point]
         if old == new:
             continue
         clusters.labels[point] = new
         clusters.sizes[new] += 1
+        compute(values, integer=4 * width, floating=2 * width)
         for column in range(width):
             sums[new, column] += values[features[column], point]
         if old >= 0:
@@ -155,6 +160,7 @@ def update(clusters: Clusters, width: int) -> None:
     for slot in range(len(clusters.live)):
         if clusters.sizes[slot]:
             share = 1 / clusters.sizes[slot]
+            compute(clusters.sums, integer=2 * width, floating=width, float_divide=1)
             for column in range(width):
                 clusters.centres[slot, column] = clusters.sums[slot, column] * share
 
@@ -164,6 +170,7 @@ def _count(clusters: Clusters) -> int:
     count = 0
     for slot in range(len(clusters.live)):
         count += clusters.live[slot]
+        compute(clusters.live, integer=3)
     return count
 
 
@@ -172,6 +179,7 @@ def _discard(clusters: Clusters, rules: Rules) -> int:
     """Drop empty clusters, then small ones while enough remain. Returns the points orphaned."""
     orphans = 0
     while True:
+        compute(clusters.live, integer=5 * len(clusters.live))
         smallest, size = -1, rules.min_size
         for slot in range(len(clusters.live)):
             if clusters.live[slot] and clusters.sizes[slot] < size:
@@ -188,6 +196,7 @@ def _measure_radii(clusters: Clusters) -> None:
         clusters.radii[slot] = 0
     for point in range(len(clusters.labels)):
         clusters.radii[clusters.labels[point]] += np.sqrt(clusters.distances[point])
+        compute(clusters.radii, integer=2, floating=1, float_divide=1)
     for slot in range(len(clusters.live)):
         clusters.radii[slot] /= max(clusters.sizes[slot], 1)
 
@@ -205,6 +214,7 @@ def _lump(clusters: Clusters, rules: Rules, width: int) -> bool:
             while column < width and gap < least:
                 gap += (centres[one, column] - centres[other, column]) ** 2
                 column += 1
+                compute(centres, integer=3, floating=4)
             if gap < least and clusters.live[other] and clusters.radii[other] >= 0:
                 kept, dropped, least = other, one, gap
     if kept < 0 or _count(clusters) <= rules.min_clusters:
@@ -237,6 +247,7 @@ def _split(points: Points, clusters: Clusters, width: int) -> bool:
             for column in range(width):
                 value = points.values[clusters.features[column], point]
                 spread[column] += abs(value - centres[widest, column])
+                compute(spread, integer=2, floating=3)
     axis = 0
     for column in range(width):
         centres[free, column] = centres[widest, column]

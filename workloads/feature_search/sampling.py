@@ -59,7 +59,7 @@ def choose_slices(
     source: Source, sampling: Sampling | None = None, seed: int = 0, machine: Machine | None = None
 ) -> Excerpt:
     """The slices that stand for a source on any machine whose lines are as long as this one's."""
-    sampling, source = sampling or Sampling(), _one_program(source, seed)
+    sampling, source = sampling or Sampling(), _one_program(source)
     slices = slice_source(source, sampling.length or USUAL_LENGTH)
     if sampling.length is None and len(slices.steps) < ENOUGH_SLICES:
         finer = max(int(slices.steps.sum()) // ENOUGH_SLICES, SHORTEST_LENGTH)
@@ -71,7 +71,6 @@ def simpoint_slices(
     source: Source,
     prefix: str | os.PathLike[str],
     sampling: Sampling,
-    seed: int = 0,
     machine: Machine | None = None,
 ) -> Excerpt:
     """The slices that PREFIX.simpoints and PREFIX.weights name."""
@@ -79,7 +78,7 @@ def simpoint_slices(
         raise InputError("SimPoint's files do not say how long a slice is; set sample.length")
     for key in sorted(sampling.model_fields_set & {"method", "share", "most"}):
         raise InputError(f"sample.{key} would have no effect: SimPoint's files name the slices")
-    picks, source = read_simpoints(prefix, sampling.length), _one_program(source, seed)
+    picks, source = read_simpoints(prefix, sampling.length), _one_program(source)
     steps = sum(int(block.steps(source.traits).sum()) for block in source.blocks())
     if (last := int(picks.slices[-1])) * picks.length >= steps:
         raise InputError(
@@ -89,10 +88,9 @@ def simpoint_slices(
     return Excerpt(source, SamplePlan(picks, sampling.warm(picks.length, machine), steps, []))
 
 
-def _one_program(source: Source, seed: int) -> Source:
+def _one_program(source: Source) -> Source:
     if stored_plan(source):
         raise InputError(f"{source.name} holds chosen slices; choose again from the whole trace")
-    source = source.for_run(Machine(cores=1), seed)
     if source.threads > 1:
         raise InputError(
             f"{source.name} has {source.threads} threads, and only one can be sampled: "

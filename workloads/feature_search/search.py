@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,8 @@ _advance = cached(genetic.advance, **NATIVE)
 class Genetic(Settings):
     """The genetic algorithm. It stops at the end of the generation that meets any limit."""
 
+    usual_generations: ClassVar[int] = 50
+
     subset: int | Literal["floating"] | None = setting(
         None, "Features to choose: a number, or floating. Half of them if unset."
     )
@@ -37,7 +39,10 @@ class Genetic(Settings):
     mutation: float = setting(0.02, "The chance that a child mutates.", ge=0, le=1)
     flips: float = setting(4, "The mean number of bits that a mutation flips.", ge=1, le=64)
     generations: Count | None = setting(
-        None, "Stop after so many generations: 50 if no limit is set.", ge=0, le=MAX_GENERATIONS
+        None,
+        "Stop after so many generations: 50 if no limit is set, or 5 in a simulation.",
+        ge=0,
+        le=MAX_GENERATIONS,
     )
     unique: Count | None = setting(None, "Stop at so many different chromosomes.", ge=1, le=_NEVER)
     generated: Count | None = setting(
@@ -61,7 +66,7 @@ class Genetic(Settings):
 
     def plan(self, features: int) -> Plan:
         size = self.size(features)
-        generations = MAX_GENERATIONS if self.unique or self.generated else 50
+        generations = MAX_GENERATIONS if self.unique or self.generated else self.usual_generations
         return Plan(
             features=features,
             size=size,

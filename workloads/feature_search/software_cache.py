@@ -20,6 +20,7 @@ from simulator.plugins import (
     run_place,
     setting,
 )
+from simulator.threads import compute
 from workloads.feature_search.index import ABSENT, Index, find, make_index, put, remove, scramble
 
 HITS, MISSES, PLACEMENTS, REPLACEMENTS, OCCUPIED = range(5)  # of `Cache.counts`
@@ -93,6 +94,7 @@ def _set_of(cache: Cache, chromosome: int) -> int:
     if cache.sets == 1:
         return 0
     if cache.shift == HASHED:
+        compute(cache.held.keys, integer=9, multiply=3)
         return (scramble(chromosome) >> 31) * cache.sets >> 32
     return shift_right(chromosome, cache.shift)
 
@@ -100,6 +102,7 @@ def _set_of(cache: Cache, chromosome: int) -> int:
 @njit(forceinline=True)
 def _way_of(cache: Cache, row: int, chromosome: int) -> int:
     for way in range(cache.ways):
+        compute(cache.held.keys, integer=4)
         if cache.held.keys[row * cache.ways + way] == chromosome:
             return way
     return ABSENT

@@ -1,0 +1,1 @@
+"""The three studies, beside their papers' figures."""

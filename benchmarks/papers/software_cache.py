@@ -1,0 +1,138 @@
+"""The experiments of Lowell's "Software Cache in Global Heuristic Searches".
+
+python -m benchmarks.papers.software_cache [--full]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from benchmarks.papers.cache_experiments import (
+    EXPERIMENTS,
+    NO_CACHE,
+    POLICIES,
+    K,
+    Study,
+    thesis_cache,
+)
+from simulator.plugins import look_up
+from workloads.feature_search import (
+    FEATURES,
+    Fitness,
+    Genetic,
+    Isodata,
+    genetic_search,
+    slice_source,
+    synthetic_table,
+)
+from workloads.feature_search.clustering import PRESETS
+
+KERNELS = {"FFT": "fft", "BMS": "basic-math", "DJK": "dijkstra", "QS": "quicksort"}
+
+
+def datasets(rows: int) -> dict[str, Fitness]:
+    """Slices from all through each kernel's run, and the two synthetic tables."""
+    tables = {}
+    for name, kernel in KERNELS.items():
+        features = slice_source(look_up("workload", kernel)(size="small"), 2000).features
+        tables[name] = features[np.linspace(0, len(features) - 2, rows).astype(int)]
+    for name in ("FFT", "BMS"):  # the thesis has 23 features for these
+        tables[name] = np.delete(
+            tables[name], [FEATURES.index("code_a"), FEATURES.index("code_b")], 1
+        )
+    tables |= {f"S{clusters}": synthetic_table(clusters, rows) for clusters in (8, 11)}
+    return {name: Fitness(table, Isodata(**PRESETS["thesis"])) for name, table in tables.items()}
+
+
+def plot_generations(study: Study, path: Path) -> None:
+    """Best quality and new chromosomes in each generation, as in figures 37, 52 and 61."""
+    figure = Figure(figsize=(11, 7), layout="constrained")
+    caches = {"no cache": NO_CACHE, "unbounded": {"form": "unbounded"}}
+    caches |= {f"8-way {policy}": thesis_cache(512 * K, 8, policy) for policy in POLICIES}
+    for (best, new), (data, unique) in zip(
+        figure.subplots(2, 2), [("DJK", 100_000), ("S8", 50_000)], strict=True
+    ):
+        for label, cache in caches.items():
+            history = study.runs(data, cache, unique=unique)[0].history
+            best.plot(history["best"][:100], label=label)
+            new.plot(np.diff(history["unique"][:1000]))
+        best.set(title=data, xlabel="generation", ylabel="best quality")
+        new.set(title=data, xlabel="generation", ylabel="new chromosomes")
+        best.legend()
+    figure.savefig(path)
+
+
+def plot_histograms(table: pd.DataFrame, path: Path) -> None:
+    figure = Figure(figsize=(4 * len(table), 3), layout="constrained")
+    for axes, row in zip(figure.subplots(1, len(table)), table.itertuples(), strict=True):
+        axes.hist(row.qualities, 60, log=True)
+        axes.set(title=row.data, xlabel="quality", ylabel="subsets")
+    figure.savefig(path)
+
+
+def time_saved(study: Study) -> pd.DataFrame:
+    """Real CPU time, with every counted fitness call made."""
+    rows = []
+    for label, cache in {"none": NO_CACHE, "default": {}}.items():
+        rules = Genetic(unique=16_000 if study.shrink == 1 else 6000).set({"cache": cache})
+        started = time.process_time()
+        stats = genetic_search(study.fitness["S8"], rules).stats
+        seconds = time.process_time() - started
+        rows.append(
+            {"cache": label, "unique": stats["unique"], "calls": stats["calls"], "CPU, s": seconds}
+        )
+    return pd.DataFrame(rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--full", action="store_true", help="the thesis's scale, not a 16th")
+    parser.add_argument("--seeds", type=int, help="1, or the thesis's 4 with --full")
+    parser.add_argument("--subsets", type=int, help="for a histogram: 2000, or all with --full")
+    parser.add_argument(
+        "--programs",
+        nargs="+",
+        choices=KERNELS,
+        help="to try many caches on: DJK, or all with --full",
+    )
+    parser.add_argument("--out", type=Path, default=Path("out/software-cache"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    if options.full:
+        study = Study(
+            datasets(1000),
+            1,
+            options.seeds or 4,
+            options.subsets,
+            options.programs or list(KERNELS),
+        )
+    else:
+        study = Study(
+            datasets(250),
+            16,
+            options.seeds or 1,
+            options.subsets or 2000,
+            options.programs or ["DJK"],
+        )
+
+    for experiment in EXPERIMENTS:
+        name, table = experiment.__name__, pd.DataFrame(experiment(study))
+        if "qualities" in table:
+            plot_histograms(table, options.out / f"{name}.png")
+            del table["qualities"]
+        table.to_csv(options.out / f"{name}.csv", index=False)
+        print(
+            f"\n{name}: {experiment.__doc__}\n{table.round(2).to_string(index=False)}", flush=True
+        )
+    plot_generations(study, options.out / "generations.png")
+    print(
+        f"\ntime_saved: {time_saved.__doc__}\n{time_saved(study).round(2).to_string(index=False)}"
+    )
+
+
+if __name__ == "__main__":
+    main()
