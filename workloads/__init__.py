@@ -8,15 +8,12 @@ if TYPE_CHECKING:
     from workloads.kernels.basic_math import BasicMath as BasicMath
     from workloads.kernels.dijkstra import Dijkstra as Dijkstra
     from workloads.kernels.false_sharing import FalseSharing as FalseSharing
-<<<<<<< Updated upstream
+    from workloads.kernels.fft import Fft as Fft
     from workloads.kernels.hash_join import HashJoin as HashJoin
     from workloads.kernels.matrix_multiply import MatrixMultiply as MatrixMultiply
     from workloads.kernels.pointer_chase import PointerChase as PointerChase
-    from workloads.kernels.stream import Stream as Stream
-=======
-    from workloads.kernels.fft import Fft as Fft
     from workloads.kernels.quicksort import Quicksort as Quicksort
->>>>>>> Stashed changes
+    from workloads.kernels.stream import Stream as Stream
 
 
 def __getattr__(name: str) -> Any:
