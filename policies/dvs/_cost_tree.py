@@ -14,7 +14,7 @@ from policies.dvs._objective import Objective
 from policies.dvs._samples import Domains, Floats, Samples, actions
 from policies.dvs._states import accumulate, rounded
 
-LEAVES = 48
+LEAVES = 24  # did best with each program left out of the study's training inputs
 
 
 def cost_tree(
@@ -26,13 +26,8 @@ def cost_tree(
     seen = [np.stack([each.features()[n] for n in names], axis=-1) for each in programs]
     inputs = np.concatenate(seen).reshape(-1, len(names))
 
-    def following(table: Floats) -> Floats:
-        """Each program counts the same, and its last sample stands for its own next."""
-        return np.vstack([table[1:], table[-1:]]) / table[:, -1].mean()
-
-    seconds = np.vstack([following(each.seconds) for each in programs])
-    joules = np.vstack([following(each.joules) for each in programs])
-    # To first order, a run's EDP grows by its relative growth in energy plus that in time.
+    joules, seconds = np.hstack([_following(samples, goal) for samples in programs])
+    # Near its best, a run's EDP grows by its relative growth in energy plus that in time.
     cost = joules + seconds if goal.objective == "edp" else joules
     regret = np.log(cost / cost.min(axis=1, keepdims=True))
     learner = DecisionTreeRegressor(max_leaf_nodes=LEAVES, random_state=seed)
@@ -49,6 +44,13 @@ def cost_tree(
         part: tree_rules(fitted, splits, np.array([every[action][part] for action in best]))
         for part in domains
     }
+
+
+def _following(samples: Samples, goal: Objective) -> Floats:
+    """The next sample's joules and seconds, over their means at best. The last is its own next."""
+    tables = np.stack([samples.joules, samples.seconds])
+    means = np.divide(samples.total(goal.best_overall(samples)), len(samples.joules))
+    return np.hstack([tables[:, 1:], tables[:, -1:]]) / means[:, None, None]
 
 
 def _test(name: str, threshold: float, domains: Domains) -> Test:
