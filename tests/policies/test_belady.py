@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simulator import Event, InputError, Machine, PolicyError, Simulation, simulate
-from simulator.plugins import WRITEBACK, PolicyRunner
+from simulator.plugins import WRITEBACK, PolicyRunner, look_up
 from tests.policies import naive
 from tests.policies.helpers import LINE, cache, misses, trace
 
@@ -79,3 +79,8 @@ def test_a_run_that_leaves_its_rehearsal_stops():
 def test_refused_outside_the_engine():
     with pytest.raises(InputError, match="needs the future"):
         PolicyRunner.start("belady", 1, 4)
+
+
+def test_refused_for_a_live_workload():
+    with pytest.raises(InputError, match="record it"):
+        simulate(look_up("workload", "stream")(), Machine(l1=cache(1, 8, "belady")))
