@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workloads.kernels.pointer_chase import PointerChase as PointerChase
     from workloads.kernels.quicksort import Quicksort as Quicksort
     from workloads.kernels.stream import Stream as Stream
+    from workloads.scalparc import ScalParC as ScalParC
 
 
 def __getattr__(name: str) -> Any:

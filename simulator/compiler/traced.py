@@ -132,7 +132,8 @@ def _unbox(array: TracedType, python_object: Any, c: Any) -> NativeValue:
     place.offset, place.tape = c.pyapi.long_as_longlong(parts[1]), c.pyapi.long_as_voidptr(parts[2])
     plain = c.context.make_array(array.plain)(c.context, c.builder, native.value)
     traced = as_traced(c.context, c.builder, array, plain, place)
-    c.context.nrt.decref(c.builder, array.plain, native.value)  # the caller keeps it alive
+    if c.context.enable_nrt:
+        c.context.nrt.decref(c.builder, array.plain, native.value)  # the caller keeps it alive
     for part in parts:
         c.pyapi.decref(part)
     return NativeValue(traced, native.is_error)

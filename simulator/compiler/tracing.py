@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import (
     RefType,
+    impl_ret_borrowed,
     iternext_impl,
     lower_builtin,
     lower_getattr_generic,
@@ -272,8 +273,7 @@ def untraced(_typing: Any, array: Any) -> Any:
     def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         if isinstance(array, TracedType):
             return as_plain(context, builder, array, arguments[0])._getvalue()
-        context.nrt.incref(builder, array, arguments[0])
-        return arguments[0]
+        return impl_ret_borrowed(context, builder, array, arguments[0])
 
     return getattr(array, "plain", array)(array), lower
 

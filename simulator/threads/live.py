@@ -21,31 +21,31 @@ FILLS_PER_REPORT = 64
 
 
 class LiveRun(Source):
-    """Its cores read the tape in place. `blocks` serves only to pass over steps or map pages."""
+    """Its cores read the tape in place, and need blocks only to pass over steps or map pages."""
 
     reads_ahead = False
 
     def __init__(self, workload: "Workload", threads: int, seed: int) -> None:
         self.workload, self.threads = workload, threads
         self.name, self.traits = workload.name, workload.traits
-        self.execution = Execution(workload, threads, seed, traced=True)
+        self.seed, self.attached = seed, False
         self.on_full: Callable[[], None] = lambda: None
 
     def attach(self, simulation: Simulation) -> None:
-        driver: Any = simulation.driver
-        team = self.execution.team
-        self._driver = driver
+        driver = self._driver = simulation.driver
         cores = [number for number, feed in enumerate(driver.feeds) if feed.source is self]
         if len(cores) != self.threads:
             raise InputError(
                 f"{self.name} has {self.threads} threads, and each needs a core of its own; "
                 "set workload.threads lower, or cores higher"
             )
-        team.simulated, team.chip, team.first_core = True, simulation.chip, cores[0]
-        simulation.chip.sync.takes_turns[cores] = True
         if simulation.options.fast_forward:
             self._check_may_pass_over()
-        elif not driver.feeds[cores[0]].pages:
+        self.execution = Execution(self.workload, self.threads, self.seed, traced=True)
+        self.attached, team = True, self.execution.team
+        team.simulated, team.chip, team.first_core = True, simulation.chip, cores[0]
+        simulation.chip.sync.takes_turns[cores] = True
+        if not (simulation.options.fast_forward or driver.feeds[cores[0]].pages):
             driver.live |= {c: functools.partial(self._resume, c - cores[0]) for c in cores}
         self.execution.call_when_full(self._note_full, FILLS_PER_REPORT)
         simulation.meters.append(ArrayMeter(simulation, self.execution.program.extents, cores))
@@ -82,7 +82,14 @@ class LiveRun(Source):
             feed.records.length = 0
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
-        return skip_steps(self._blocks(thread), self.traits, start)
+        blocks = self._blocks(thread) if self.attached else self._blocks_alone(thread)
+        return skip_steps(blocks, self.traits, start)
+
+    def _blocks_alone(self, thread: int) -> Iterator[Block]:
+        execution = Execution(self.workload, self.threads, self.seed, traced=True)
+        for number, block in execution.interleave():
+            if number == thread:
+                yield Block(**{name: column.copy() for name, column in block.columns().items()})
 
     def _blocks(self, thread: int) -> Iterator[Block]:
         if not self.execution.has_ended(thread):
@@ -96,4 +103,4 @@ class LiveRun(Source):
         return self.workload.files()
 
     def outcomes(self) -> Mapping[str, Any]:
-        return self.execution.report()
+        return self.execution.report() if self.attached else {}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from simulator.machine.settings import Settings, setting
-from simulator.plugins.source import Block, Source, Traits, skip_steps
+from simulator.plugins.source import Block, Source, Traits
 from simulator.threads.execution import Execution
 from simulator.threads.live import LiveRun
 from simulator.threads.program import Program, Thread
@@ -65,9 +65,4 @@ class Workload(Settings, _LiveSource):
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         """With no machine and seed 0. Each call runs all threads, and keeps one's records."""
-        return skip_steps(self._blocks(thread), self.traits, start)
-
-    def _blocks(self, thread: int) -> Iterator[Block]:
-        for number, block in Execution(self, self.threads, 0, traced=True).interleave():
-            if number == thread:
-                yield Block(**{name: column.copy() for name, column in block.columns().items()})
+        return LiveRun(self, self.threads, 0).blocks(thread, start)

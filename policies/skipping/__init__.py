@@ -1,0 +1,1 @@
+"""Which marked loads are worth skipping. One policy to a file."""

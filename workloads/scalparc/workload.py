@@ -1,0 +1,138 @@
+"""ScalParC as a workload: its settings, its memory and its outcomes."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+import pydantic
+
+from simulator.plugins import Count, setting
+from simulator.threads import Program, Thread, Workload
+from workloads.scalparc import data, growth, quest
+from workloads.scalparc.sorting import sort_into
+from workloads.scalparc.tree import Tree
+
+SIZES = {"small": 125_000, "medium": 250_000, "large": 500_000}
+MOST_VALUES = 2**28
+GENERATOR_SETTINGS = ("points", "attributes", "function", "perturbation")
+WORDS_PER_LINE = 16
+
+
+class Prepared(NamedTuple):
+    work: growth.Work
+    validation: data.Points
+    test: data.Points
+    classes: list[Any]
+
+
+class ScalParC(Workload):
+    """Learns a decision tree, with the class loads of its gini scan marked as skippable."""
+
+    points: Annotated[Count, pydantic.BeforeValidator(lambda n: SIZES.get(str(n).lower(), n))] = (
+        setting(125_000, "Points to generate; small, medium and large are the paper's", ge=1)
+    )
+    attributes: int = setting(32, "Attributes to generate; past nine they are noise", ge=9)
+    function: int = setting(7, "Which of the Quest generator's functions gives labels", ge=1, le=10)
+    perturbation: float = setting(0.05, "Noise in generated values, by range", ge=0, le=1)
+    table: Path | None = setting(None, "A CSV file of your own points, in place of the generator")
+    label: str | None = setting(None, "The table's column of classes, if not its last")
+    features: Any = setting(None, "An array of your own points, a row for each", repr=False)
+    labels: Any = setting(None, "Their classes", repr=False)
+    test_share: float = setting(0.2, "Share of the points kept for testing", ge=0, lt=1)
+    validation_share: float = setting(0.0, "Share kept for choosing settings", ge=0, lt=1)
+    data_seed: int = setting(0, "Seeds the generator and the split, whatever the run's seed", ge=0)
+    max_depth: int | None = setting(None, "Levels of splits at most", ge=0, le=2**31)
+    min_split: int = setting(2, "The fewest points in a node that is split", ge=2, le=2**31)
+    substitute: Literal["last-point", "random"] = setting("last-point", "A skipped point's class")
+    margin: int = setting(
+        4, "A split needs so many points to its right for each one skipped", ge=0, le=1000
+    )
+    report_tree: bool = setting(False, "Add the tree to the outcomes")
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "scalparc"
+
+    @pydantic.model_validator(mode="after")
+    def _check_data(self) -> Self:
+        if (self.features is None) != (self.labels is None):
+            raise ValueError("features and labels must be given together")
+        if self.table and self.features is not None:
+            raise ValueError("give either a table, or features and labels")
+        if self.points * self.attributes > MOST_VALUES:
+            raise ValueError(f"points times attributes is past the limit of {MOST_VALUES:,}")
+        return self
+
+    def unused(self) -> dict[str, str]:
+        own_data = self.table or self.features is not None
+        unused = dict.fromkeys(GENERATOR_SETTINGS if own_data else (), "the points are your own")
+        return unused if self.table else unused | {"label": "there is no table"}
+
+    def files(self) -> list[Path]:
+        return [self.table] if self.table else []
+
+    def load(self) -> tuple[data.Splits, list[Any]]:
+        """The training, validation and test points, and the classes."""
+        if self.table:
+            points, classes = data.from_table(self.table, self.label)
+        elif self.features is not None:
+            points, classes = data.from_arrays(self.features, self.labels)
+        else:
+            given = [getattr(self, name) for name in (*GENERATOR_SETTINGS, "data_seed")]
+            points, classes = data.Points(*quest.generate(*given)), ["A", "B"]
+        return data.split(points, self.test_share, self.validation_share, self.data_seed), classes
+
+    def prepare(self, program: Program) -> Prepared:
+        (training, validation, test), classes = self.load()
+        (count, attributes), threads = training.features.shape, program.threads
+        padded_classes = -(-len(classes) // WORDS_PER_LINE) * WORDS_PER_LINE
+        tallies = np.zeros((threads, 3), np.int64)
+        tallies[:, growth.RANDOM_STATE] = np.random.default_rng(program.seed).integers(
+            2**63, size=threads
+        )
+        # Sized for the largest tree possible. What is never touched takes no memory.
+        work = growth.Work(
+            lists=program.zeros("lists", (attributes, count), growth.RECORD),
+            sides=program.zeros("row table", count, np.int32),
+            buffers=program.zeros("buffers", (threads, count + -count % 16), growth.RECORD),
+            nodes=program.zeros("nodes", 2 * count, growth.NODE),
+            counts=program.zeros("class counts", (2 * count, len(classes)), np.int32),
+            histograms=program.zeros("histograms", (threads, 2, padded_classes), np.int32),
+            splits=program.zeros("best splits", (count, attributes), growth.SPLIT),
+            level=program.array("level", [0, 1, 1, 0]),
+            tallies=tallies,
+            max_depth=count if self.max_depth is None else self.max_depth,
+            min_split=self.min_split,
+            guesses_at_random=self.substitute == "random",
+            margin=self.margin,
+        )
+        sort_into(work.lists, training)
+        work.nodes["end"][0] = count
+        work.counts[0] = np.bincount(training.labels, minlength=len(classes))
+        return Prepared(work, validation, test, classes)
+
+    def run(self, thread: Thread, data: Prepared) -> None:
+        thread.call(growth.grow, thread, data.work)
+
+    def report(self, data: Prepared) -> Mapping[str, Any]:
+        work = data.work
+        nodes = work.nodes[: work.level[growth.NEXT]]
+        columns = {key: nodes[key].tolist() for key in ("attribute", "threshold", "left", "label")}
+        tree = Tree(**columns, classes=data.classes)
+        outcomes: dict[str, Any] = {}
+        if by_level := _accuracies(tree, data.test):
+            outcomes |= {"accuracy": by_level[-1], "accuracy_by_level": by_level}
+        if by_level := _accuracies(tree, data.validation):
+            outcomes["validation_accuracy"] = by_level[-1]
+        outcomes |= {"depth": int(work.level[growth.DEPTH]) - 1, "splits": len(nodes) // 2}
+        _, substituted, rightly = work.tallies.sum(axis=0).tolist()
+        if substituted:
+            outcomes |= {"substituted": substituted, "substitute_accuracy": rightly / substituted}
+        return outcomes | ({"tree": dataclasses.asdict(tree)} if self.report_tree else {})
+
+
+def _accuracies(tree: Tree, points: data.Points) -> list[float]:
+    levels = tree.labels_by_level(points.features) if len(points.labels) else ()
+    return [float(np.mean(labels == points.labels)) for labels in levels]
