@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 from pandas.testing import assert_frame_equal
 
 from simulator import InputError, Runs, Sweep, sweep
-from simulator.plugins import Replacement
+from simulator.plugins import Replacement, look_up
 from simulator.sweeps import workers
 from tests.conftest import ROOT
 from tests.sweeps.helpers import (
@@ -32,6 +32,31 @@ from tests.sweeps.helpers import TINY, noting, reads
 notes, jobs, *seeds = sys.argv[1:]
 sweep(reads("A"), TINY, seeds=map(int, seeds), function=noting, notes=notes,
       out=f"{notes}/out", jobs=int(jobs), report=False)
+"""
+WORKLOAD = """
+import numpy as np
+from numba import njit
+from simulator.plugins import setting
+from simulator.threads import Workload
+
+
+@njit
+def fill(thread, values):
+    for index in range(thread.number, len(values), thread.count):
+        values[index] = index
+
+
+class Fill(Workload):
+    items: int = setting(1, "How many")
+
+    def prepare(self, program):
+        return program.zeros("values", self.items, np.int64)
+
+    def run(self, thread, data):
+        thread.call(fill, thread, data)
+
+    def report(self, data):
+        return {"total": int(data.sum())}
 """
 
 
@@ -80,6 +105,16 @@ def test_serial_joblib_and_dask_agree(client, tmp_path):
     assert_frame_equal(grid.run(jobs=2).table(), serial)
     assert_frame_equal(grid.run(cluster=client).table(), serial)
     assert_frame_equal(grid.run(tmp_path / "out", cluster=client, report=False).table(), serial)
+
+
+def test_a_live_workload_from_a_users_file_runs_on_workers(client, tmp_path):
+    (path := tmp_path / "fill.py").write_text(WORKLOAD)
+    vary = {"workload.items": [5, 9], "workload.threads": [1, 3]}
+    grid = Sweep(look_up("workload", f"{path}:Fill")(), TINY.set({"cores": 3}), vary)
+    path.unlink()
+    table = grid.run(cluster=client).table()
+    assert table[["stores", "workload.total"]].to_numpy().tolist() == [[5, 10]] * 2 + [[9, 36]] * 2
+    assert_frame_equal(grid.run(jobs=1).table(), table)
 
 
 def test_the_command_reaches_a_scheduler(client, archsim, tmp_path, monkeypatch):
