@@ -45,6 +45,7 @@ def timeline(results: Mapping[str, Result]) -> Figure:
             width = 1 + 0.7 * (len(runs) - 1 - index)  # so that lines that coincide all show
             line = ax.stairs(values, edges, baseline=None, color=colour(index), linewidth=width)
             legend.append((line, name))
+        ax.set_ylim(0, 1.08 * ax.dataLim.ymax or 1)
         finish(ax, legend if ax is axes[0] else ())
     axes[0].set_title(text(" + ".join(next(iter(results.values())).run["sources"])), loc="left")
     return figure
