@@ -12,8 +12,10 @@ from simulator.errors import InputError
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
     """Refuse an output that cannot be written or is an input, before any work is done."""
     target = Path(path)
-    if target.exists() and any(Path(each).exists() and target.samefile(each) for each in inputs):
-        raise InputError(f"{target} is an input; choose another name for the output")
+    for each in map(Path, inputs):
+        both_exist = target.exists() and each.exists()
+        if target.samefile(each) if both_exist else target.resolve() == each.resolve():
+            raise InputError(f"{target} is an input or another output; choose another name")
     if target.exists() and not target.is_file():
         raise InputError(f"{target} is not a regular file, so it cannot be the output")
     if not target.parent.is_dir():

@@ -39,8 +39,10 @@ class MissStream(Source):
         simulation.watch(self._keep, Event.SENT, cache)
 
     def _keep(self, events: Events) -> None:
-        if self.simulation.measuring.triggered:
-            self._batches.append(events)
+        measured = events["position"] > self.simulation.phases.warm_end
+        if not self.simulation.options.warmup:
+            measured[:] = True  # with any records that come before the first step
+        self._batches.append({name: column[measured] for name, column in events.items()})
 
     def files(self) -> list[Path]:
         return [path for source in self.simulation.sources for path in source.files()]

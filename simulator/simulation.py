@@ -1,7 +1,7 @@
 """The outer loop: SimPy, with the compiled engine as one of its processes."""
 
 import functools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import simpy
@@ -10,12 +10,10 @@ from simulator.analysis.attach import attach
 from simulator.driver.driver import Driver, Events
 from simulator.driver.meters import DramMeter, MeshMeter, Meter
 from simulator.driver.options import Options
-from simulator.driver.phases import Stops
+from simulator.driver.phases import Phases
 from simulator.driver.recorders import AccessLog, Intervals
 from simulator.driver.report import collect_result, derive_total
 from simulator.driver.skips import SkipMeter
-from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED
-from simulator.engine.clock import NEVER
 from simulator.engine.core import Core
 from simulator.engine.log import Event
 from simulator.errors import InputError
@@ -25,8 +23,6 @@ from simulator.plugins.source import Source
 from simulator.power.attach import attach as attach_power
 from simulator.results.counts import Counts, read_core, time_of_core
 from simulator.results.result import Result
-
-Process = Generator[simpy.Event, None, None]
 
 
 class Simulation:
@@ -38,7 +34,7 @@ class Simulation:
     def __init__(
         self, source: Source | Sequence[Source], machine: Machine | str = "flat4", **options: Any
     ) -> None:
-        self.machine = machine if isinstance(machine, Machine) else Machine.load(machine)
+        self.machine = machine if isinstance(machine, Machine) else Machine.load(str(machine))
         self.options = Options(**options)
         given: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
         if not given or not all(isinstance(each, Source) for each in given):
@@ -56,13 +52,11 @@ class Simulation:
         self.measuring = self.env.event()  # warm-up is over
         self.finished = self.env.event()
         self.meters: list[Meter] = []
-        self.has_more = True  # some core has yet to reach its end or its limit
-        self._stops = Stops(self.driver)
-        self._start: Counts | None = None
-        self._warm_cores: dict[int, dict[str, Any]] = {}
+        self.phases = Phases(self)
+        self._aborted = False
         self._attach_parts()
         self.driver.open([self.options.fast_forward] * len(self.chip.cores))
-        self.env.process(self._drive())
+        self.env.process(self.phases.drive())
 
     def _attach_parts(self) -> None:
         self.meters += [DramMeter(self)] if self.machine.dram else []
@@ -85,24 +79,31 @@ class Simulation:
 
     def after_cycles(self, cycles: int | str, core: int = 0) -> simpy.Event:
         """The same, in cycles of a core's clock as it is now."""
-        return self.env.timeout(parse_count(cycles) * self.chip.cores[core].clock.period)
+        return self.env.timeout(parse_count(cycles) * self._core(core).clock.period)
 
     def after_instructions(self, count: int | str, core: int | None = None) -> simpy.Event:
         """Once a core has taken so many more steps, or its last one.
 
         The default is the lowest-numbered core that is still running.
         """
-        live = [
-            each
-            for each in self.chip.cores
-            if not self._is_over(each) and core in (None, each.number)
-        ]
+        cores = self.chip.cores if core is None else [self._core(core)]
+        live = [each for each in cores if not self.phases.is_over(each)]
         event = self.env.event()
         if live:
-            self._stops.wait(live[0], live[0].position + parse_count(count), event)
+            self.phases.wait(live[0], live[0].position + parse_count(count), event)
         return event
 
+    def _core(self, number: int) -> Core:
+        if not 0 <= number < len(self.chip.cores):
+            raise InputError(f"core {number} has no thread; this run uses {len(self.chip.cores)}")
+        return self.chip.cores[number]
+
     # Running.
+
+    @property
+    def has_more(self) -> bool:
+        """Whether some core has yet to reach its end or its limit."""
+        return not (self.finished.triggered or all(map(self.phases.is_over, self.chip.cores)))
 
     def run(self) -> Result:
         """Run to the end."""
@@ -111,10 +112,13 @@ class Simulation:
 
     def run_until(self, event: simpy.Event) -> bool:
         """False if the run finished first."""
+        if self._aborted:
+            raise InputError("this run was stopped by an exception, and cannot go on")
         try:
             while not (event.processed or self.finished.processed):
                 self.env.step()
         except BaseException:
+            self._aborted = True
             self.driver.close()
             raise
         return event.processed
@@ -146,16 +150,20 @@ class Simulation:
             self.driver.set_timed(not functional)
             for meter in self.meters:
                 meter.after_switch()
-            self._stops.resume()
+            self.phases.resume()
 
     def skip(self, instructions: int | str) -> None:
-        """Pass over so many steps of every core, without simulating them."""
-        self.driver.come_to_rest()
+        """Pass over so many steps of every core, without simulating them.
+
+        They count towards warm-up or the limit, and the skip stops where that ends.
+        """
+        if not self.chip.ordered:  # in which case nothing is in flight
+            self.driver.come_to_rest()
         for core, feed in zip(self.chip.cores, self.driver.feeds, strict=True):
-            steps = min(parse_count(instructions), self._stops.ends[core.number] - core.position)
+            steps = min(parse_count(instructions), self.phases.ends[core.number] - core.position)
             feed.skip(core.position, steps)
             core.position, core.skipped_steps = core.position + steps, core.skipped_steps + steps
-        self._stops.resume()
+        self.phases.resume()
 
     def watch(
         self, callback: Callable[[Events], None], events: Event, cache: str | None = None
@@ -175,14 +183,14 @@ class Simulation:
         """Raw totals since the start. Subtract two, and give the difference to `statistics`."""
         counters = [meter.counters() for meter in self.meters]
         return Counts(
-            [self._read(core) for core in self.chip.cores],
+            [read_core(self.chip, core, list(self.machine.caches)) for core in self.chip.cores],
             functools.reduce(dict.__or__, counters, {}),
         )
 
     def measured(self) -> Counts:
         """The counts since warm-up ended."""
         counts = self.counts()
-        return counts - (self._start or counts)
+        return counts - (self.phases.start or counts)
 
     def statistics(self, counts: Counts | None = None) -> dict[str, float]:
         """Of the given counts, or of all that has been measured so far."""
@@ -190,69 +198,6 @@ class Simulation:
 
     def result(self) -> Result:
         return collect_result(self)
-
-    # The engine's process.
-
-    def _read(self, core: Core) -> dict[str, Any]:
-        return read_core(self.chip, core, list(self.machine.caches))
-
-    @property
-    def _end(self) -> int:
-        options = self.options
-        return (
-            NEVER
-            if options.limit is None
-            else options.fast_forward + options.warmup + options.limit
-        )
-
-    def _is_over(self, core: Core) -> bool:
-        return self.driver.feeds[core.number].exhausted or core.position >= self._end
-
-    def _drive(self) -> Process:
-        if self.options.warmup:
-            yield from self._run_phase(self.options.fast_forward + self.options.warmup)
-            self.driver.end_warmup()
-            yield self.env.timeout(max(self.time - self.env.now, 0))
-        start = self.counts()
-        self._start = Counts(
-            [self._warm_cores.get(n, c) for n, c in enumerate(start.per_core)], start.chip
-        )
-        yield self.measuring.succeed()
-        yield self.env.timeout(0)  # for whoever waited to go first
-        yield from self._run_phase(self._end)
-        self.has_more = False
-        self.driver.close()
-        self.finished.succeed()
-
-    def _run_phase(self, end: int) -> Process:
-        self._stops.begin_phase(end)
-        while True:
-            reason = self.driver.advance(pause=int(min(self.env.peek(), NEVER)))
-            if reason == AT_REST:
-                return
-            if reason == AT_PAUSE:
-                yield self.env.timeout(self.chip.pause - self.env.now)
-                continue
-            core = self.chip.cores[self.chip.running]
-            self._arrive(core, reason == EXHAUSTED)
-            if self._stops.due:
-                # Short of the pause, so that a timer fires where it would without this stop.
-                reached = min(time_of_core(core), self.chip.horizon, self.chip.pause - 1)
-                yield self.env.timeout(max(reached - self.env.now, 0))
-                due, self._stops.due = self._stops.due, []
-                yield self.env.all_of([event.succeed() for event in due])
-
-    def _arrive(self, core: Core, exhausted: bool) -> None:
-        at_end = exhausted or core.position >= self._stops.ends[core.number]
-        if at_end and self.chip.ordered and not self._start:
-            # Waiting for the others to warm up would break the recorded order.
-            self._warm_cores.setdefault(core.number, self._read(core))
-            self._stops.set_end(core, self._end)
-            at_end = self._is_over(core)
-        core.finishing = at_end
-        self._stops.arrive(core, self._is_over(core))
-        if self._is_over(core):
-            self.has_more = not all(map(self._is_over, self.chip.cores))
 
 
 def simulate(

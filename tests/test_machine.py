@@ -56,6 +56,19 @@ def test_the_presets_follow_their_papers():
     assert (mcd.l1d.size, mcd.l1d.ways, mcd.l2.ways, mcd.core.reorder_buffer) == (2**16, 2, 1, 40)
 
 
+def test_a_bare_table_keeps_the_presets_section(tmp_path):
+    machine = load(tmp_path, 'base = "modern"\n[core]\n# width = 8\n[l2]\n[dram]\n[tlb]\n')
+    assert machine.tlb
+    assert machine.set({"tlb": None}).to_dict() == Machine.load("modern").to_dict()
+
+
+def test_letter_case_does_not_matter(tmp_path):
+    machine = load(
+        tmp_path, '[L1D]\nSize = "4K"\nways = 1\n[coherence]\nprotocol = "MESI"\n[dram]\ntrcd = 9'
+    )
+    assert (machine.l1d.size, machine.coherence.protocol, machine.dram.tRCD) == (4096, "mesi", 9)
+
+
 def test_a_machine_is_immutable():
     machine = Machine.load("flat4")
     assert machine.set({"l2": "none"}).l2 is None
@@ -70,8 +83,8 @@ def test_a_machine_is_immutable():
         ({"l2.szie": 1}, "'l2.szie'; did you mean 'l2.size'"),
         ({"l3.szie": 1}, "'l3.szie'; did you mean 'l3.size'"),
         ({"drem.device": 1}, "did you mean 'dram.device'"),
-        ({"L2.Size": 1}, "did you mean 'l2.size'"),
-        ({"dram.trcd": 1}, "did you mean 'dram.tRCD'"),
+        ({"dram.trdc": 1}, "did you mean 'dram.tR"),
+        ({"cores": True}, "cores: True is not a number"),
         ({"l2.replacement": "lur"}, "did you mean 'lru'"),
         ({"l2.replacement.bits": 3}, "l2.replacement: unknown setting 'bits'"),
         ({"l2.size.big": 3}, "l2.size"),

@@ -173,7 +173,9 @@ def fully_associative(study: Study) -> Rows:
 
 def set_index(study: Study) -> Rows:
     """Not in the thesis: its high-bit index beside a hashed one, 8-way LRU."""
-    for data, power, index in itertools.product(("DJK", "S11"), (1, 3, 5, 7), ("high-bits", "hashed")):
+    for data, power, index in itertools.product(
+        ("DJK", "S11"), (1, 3, 5, 7), ("high-bits", "hashed")
+    ):
         yield study.compare(data, thesis_cache(K << power, 8, "lru") | {"index": index})
 
 

@@ -89,7 +89,7 @@ def command(
         simulation = Simulation(programs, resolved, **run_options)
         with showing_progress(simulation):
             if save_misses:
-                _save_misses(simulation, save_misses, inputs)
+                _save_misses(simulation, save_misses, [*inputs, *filter(None, [out])])
             if record:
                 _record(simulation, record)
             result = simulation.run()

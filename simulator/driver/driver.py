@@ -16,7 +16,7 @@ from simulator.driver.paging import PageMap
 from simulator.driver.timeshare import TimeShared
 from simulator.engine.build import build_chip
 from simulator.engine.cache import PREFETCHED
-from simulator.engine.chip import AT_REST, EXHAUSTED, LOG_FULL, NEEDS_RECORDS, NEEDS_TURNS
+from simulator.engine.chip import AT_REST, CHECK_IN, EXHAUSTED, NEEDS_RECORDS, NEEDS_TURNS
 from simulator.engine.clock import NEVER
 from simulator.engine.core import IDLE, UNTIMED, Core
 from simulator.engine.log import DRAIN_AT, HEADROOM, Event, Logged
@@ -25,8 +25,8 @@ from simulator.engine.shortcuts import choose_shortcuts
 from simulator.engine.wiring import Placement
 from simulator.errors import InputError, PolicyError, unknown_name
 from simulator.machine.machine import Machine
-from simulator.plugins.source import Source, Turns
-from simulator.results.counts import time_of_core
+from simulator.plugins.source import Source
+from simulator.results.counts import note_switch, time_of_core
 
 Events = dict[str, NDArray[np.int64]]  # the fields of `Logged`, as columns
 
@@ -77,8 +77,7 @@ class Driver:
             )
             for (s, p, t), core in zip(threads, self.chip.cores, strict=True)
         ]
-        self._only_program = placed[0] if len(placed) == 1 and placed[0].threads > 1 else None
-        self._order: Iterator[Turns] | None = None
+        self._order = placed[0].order() if len(placed) == 1 and placed[0].threads > 1 else None
         self._last_switch = 0
         self._watchers: list[_Watcher] = []
         self.on_refill: Callable[[], None] = lambda: None
@@ -91,9 +90,6 @@ class Driver:
             core.position = start
             feed.open(start)
         self._fast_forwarded = any(starts)
-        if not self.chip.timed and self._only_program:
-            self._order = self._only_program.order()
-            self.chip.ordered = self._order is not None
 
     def close(self) -> None:
         for feed in self.feeds:
@@ -105,8 +101,10 @@ class Driver:
         if timed and not self.chip.timed and self.machine.dram:
             self._postpone_refresh(latest - self._last_switch)
         self._last_switch = latest
+        for core in self.chip.cores:
+            note_switch(self.chip, core)
         self.chip.timed = timed
-        self.chip.ordered = False
+        self.chip.ordered = not timed and self._order is not None
         choose_shortcuts(self.chip)
 
     def _postpone_refresh(self, gap: int) -> None:
@@ -131,8 +129,10 @@ class Driver:
                 self._next_turns()
             elif reason != AT_REST or not end_a_wait(chip, self.feeds, self._fast_forwarded):
                 self.drain_log()
-                if reason != LOG_FULL:
+                if reason != CHECK_IN:
                     return reason
+                chip.effort = 0
+                self.on_refill()
 
     def come_to_rest(self) -> None:
         """Let everything in flight finish, issuing nothing new. `resume` goes on from there."""
@@ -191,7 +191,10 @@ class Driver:
     def _next_turns(self) -> None:
         chip, turns = self.chip, next(self._order or iter(()), None)
         if turns is None:
-            chip.ordered = False  # the cores read on, to the ends of their threads
+            self._order, chip.ordered = (
+                None,
+                False,
+            )  # the cores read on, to the ends of their threads
             return
         if len(turns.thread) and not 0 <= turns.thread.min() <= turns.thread.max() < len(
             chip.cores

@@ -23,8 +23,11 @@ def fork(warmed: Simulation, changes: dict[str, Any]) -> Simulation:
     old, machine = warmed.machine, warmed.machine.set(changes)
     if not all(source.reads_ahead for source in warmed.sources):
         raise InputError("a live workload cannot be forked; record it, and fork the replay")
-    if any(counts["steps"] for counts in warmed.measured().per_core):
-        raise InputError("a run can be forked only at the end of its warm-up, before any measuring")
+    if any(core.position > warmed.phases.warm_end for core in warmed.chip.cores):
+        raise InputError(
+            "a run can be forked only with every core at the end of warm-up: not later, nor after "
+            "a functional warm-up of threads in a recorded order"
+        )
     if _fixed(machine) != _fixed(old):
         raise InputError(
             f"a fork cannot change the cores, protocol, paging, or a cache's {', '.join(FIXED)}"
@@ -37,6 +40,7 @@ def fork(warmed: Simulation, changes: dict[str, Any]) -> Simulation:
             raise InputError(f"a fork cannot change the policy of {name}, which is partitioned")
     options = warmed.options
     start = {"fast_forward": options.fast_forward + options.warmup, "warmup": 0}
+    start["functional"] = warmed.functional
     forked = Simulation(warmed.sources, machine, **(dict(options) | start))
 
     memo: dict[int, Any] = {}  # keeps a shared cache shared

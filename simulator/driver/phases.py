@@ -1,43 +1,97 @@
-"""Where each core must stop next: at the end of warm-up, at the limit, or for a waiting process."""
+"""The engine's SimPy process: warm-up, then the measured region, with a stop for each waiter."""
 
 import heapq
 import itertools
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
 
 import simpy
 
-from simulator.driver.driver import Driver
+from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED
 from simulator.engine.clock import NEVER
 from simulator.engine.core import Core
+from simulator.results.counts import Counts, read_core, time_of_core
+
+if TYPE_CHECKING:
+    from simulator.simulation import Simulation
+
+Process = Generator[simpy.Event, None, None]
 
 
-class Stops:
-    def __init__(self, driver: Driver) -> None:
-        self.driver = driver
-        self.ends = [NEVER for _ in driver.chip.cores]  # of the current phase
-        self.due: list[simpy.Event] = []
-        self._waits: list[list[tuple[int, int, simpy.Event]]] = [[] for _ in driver.chip.cores]
+class Phases:
+    def __init__(self, simulation: "Simulation") -> None:
+        self.simulation, self.driver, self.chip = simulation, simulation.driver, simulation.chip
+        options = simulation.options
+        self.warm_end = options.fast_forward + options.warmup
+        self.end = NEVER if options.limit is None else self.warm_end + options.limit
+        self.start: Counts | None = None  # of the measured region
+        self.ends = [NEVER for _ in self.chip.cores]  # of each core's current phase
+        self._warm_cores: dict[int, dict[str, Any]] = {}
+        self._waits: list[list[tuple[int, int, simpy.Event]]] = [[] for _ in self.chip.cores]
         self._arrivals = itertools.count()
+        for core in self.chip.cores:
+            self._set_end(core, self.warm_end if options.warmup else self.end)
 
-    def begin_phase(self, end: int) -> None:
-        for core in self.driver.chip.cores:
-            self.set_end(core, end)
-        self.resume()
-
-    def resume(self) -> None:
-        self.driver.resume([c for c in self.driver.chip.cores if c.position < self.ends[c.number]])
-
-    def set_end(self, core: Core, end: int) -> None:
-        self.ends[core.number] = end
-        waits = self._waits[core.number]
-        core.stop = min(end, waits[0][0]) if waits else end
+    def is_over(self, core: Core) -> bool:
+        return self.driver.feeds[core.number].exhausted or core.position >= self.end
 
     def wait(self, core: Core, position: int, event: simpy.Event) -> None:
         heapq.heappush(self._waits[core.number], (position, next(self._arrivals), event))
-        self.set_end(core, self.ends[core.number])
+        self._set_end(core, self.ends[core.number])
 
-    def arrive(self, core: Core, for_good: bool) -> None:
-        """Make due what waited for this position, or for any if the core goes no further."""
+    def resume(self) -> None:
+        """Start the cores again after they have come to rest."""
+        self.driver.resume([c for c in self.chip.cores if c.position < self.ends[c.number]])
+
+    def drive(self) -> Process:
+        simulation, env = self.simulation, self.simulation.env
+        if simulation.options.warmup:
+            yield from self._run_phase()
+            self.driver.end_warmup()
+            yield env.timeout(max(simulation.time - env.now, 0))
+            for core in self.chip.cores:
+                self._set_end(core, self.end)
+        counts = simulation.counts()
+        per_core = [self._warm_cores.get(n, core) for n, core in enumerate(counts.per_core)]
+        self.start = Counts(per_core, counts.chip)
+        yield simulation.measuring.succeed()
+        yield env.timeout(0)  # for whoever waited to go first
+        yield from self._run_phase()
+        self.driver.close()
+        simulation.finished.succeed()
+
+    def _run_phase(self) -> Process:
+        env, chip = self.simulation.env, self.chip
+        self.resume()
+        while self.start or len(self._warm_cores) < len(chip.cores):
+            reason = self.driver.advance(pause=int(min(env.peek(), NEVER)))
+            if reason == AT_REST:
+                return
+            if reason == AT_PAUSE:
+                yield env.timeout(chip.pause - env.now)
+                continue
+            core = chip.cores[chip.running]
+            if due := self._arrive(core, reason == EXHAUSTED):
+                # Short of the pause, so that a timer fires where it would without this stop.
+                reached = min(time_of_core(core), chip.horizon, chip.pause - 1)
+                yield env.timeout(max(reached - env.now, 0))
+                yield env.all_of([event.succeed() for event in due])
+
+    def _arrive(self, core: Core, exhausted: bool) -> list[simpy.Event]:
+        """The events that waited for this position, or for any if the core goes no further."""
+        core.finishing = exhausted or core.position >= self.ends[core.number]
+        if core.finishing and self.chip.ordered and not self.start:
+            # Waiting for the others to warm up would break the recorded order.
+            names = list(self.simulation.machine.caches)
+            self._warm_cores.setdefault(core.number, read_core(self.chip, core, names))
+            self.ends[core.number], core.finishing = self.end, self.is_over(core)
+        waits, due = self._waits[core.number], []
+        while waits and (self.is_over(core) or waits[0][0] <= core.position):
+            due.append(heapq.heappop(waits)[2])
+        self._set_end(core, self.ends[core.number])
+        return due
+
+    def _set_end(self, core: Core, end: int) -> None:
+        self.ends[core.number] = end
         waits = self._waits[core.number]
-        while waits and (for_good or waits[0][0] <= core.position):
-            self.due.append(heapq.heappop(waits)[2])
-        self.set_end(core, self.ends[core.number])
+        core.stop = min(end, waits[0][0]) if waits else end

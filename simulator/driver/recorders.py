@@ -25,11 +25,13 @@ class Intervals(Meter):
     def _sample(self, steps: int) -> Generator[simpy.Event, None, None]:
         simulation = self.simulation
         yield simulation.measuring
-        while True:
-            self.last = simulation.counts()
+        self.last = simulation.phases.start
+        while self.last:
             yield simulation.after_instructions(steps)
             if simulation.has_more:
-                self.rows.append(simulation.statistics(simulation.counts() - self.last))
+                counts = simulation.counts()
+                self.rows.append(simulation.statistics(counts - self.last))
+                self.last = counts
             else:
                 return
 
@@ -45,7 +47,7 @@ class AccessLog(Meter):
     def __init__(self, simulation: "Simulation", window: tuple[int, int]) -> None:
         super().__init__(simulation)
         self.batches: list[Events] = []
-        self.origin = simulation.options.fast_forward + simulation.options.warmup
+        self.origin = simulation.phases.warm_end
         for core in simulation.chip.cores:
             core.logged_from, core.logged_until = (self.origin + step for step in window)
         simulation.watch(self.batches.append, Event.COMPLETED)

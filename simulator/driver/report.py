@@ -65,6 +65,8 @@ def _notes(simulation: "Simulation", counts: Counts, timed: bool) -> Iterator[st
     core, options = simulation.machine.core, simulation.options
     for source in simulation.sources:
         traits = source.traits
+        if not timed and len(simulation.sources) > 1 and source.threads > 1:
+            yield f"In a mix, the threads of {source.name} advanced evenly, in no recorded order."
         if traits.filtered:
             yield f"{source.name} was already filtered by a cache, so it went straight to memory."
         if timed and not traits.instructions:
@@ -73,6 +75,11 @@ def _notes(simulation: "Simulation", counts: Counts, timed: bool) -> Iterator[st
             yield f"{source.name} has no dependences: all misses in the window could overlap."
         if timed and core.branch_predictor != "perfect" and not traits.branches:
             yield f"{source.name} does not mark branches: none was mispredicted."
+    total = counts.total()
+    if 0 < total["timed_steps"] < total["steps"]:
+        yield "Part of the run was functional. Cycles, IPC and energy cover only the timed part."
+    if total.get("mesh.overruns"):
+        yield "Some mesh bookings were too far apart to contend, so mesh latency may be too low."
     for meter in simulation.meters:
         yield from meter.notes()
     for feed, measured in zip(simulation.driver.feeds, counts.per_core, strict=True):

@@ -111,8 +111,8 @@ def fetch(chip: Chip, core: Core, address: int, size: int, crossings: int) -> No
     if chip.timed:
         done = to_cycle(chip.timeline, reply.time, core.number)
         complete(chip, core, request, done, reply.source)
-        if done >= core.cycle + core.fetch_cycles:
-            stall(chip, core, delay(chip.timeline, done, 1 - core.fetch_cycles), FETCHING)
+        if reply.source != FROM_L1:  # the pipeline hides a hit
+            stall(chip, core, done, FETCHING)
     elif is_logged(core, core.position):
         complete(chip, core, request, 0, reply.source)
 

@@ -34,6 +34,8 @@ from simulator.machine.machine import Machine
 from simulator.machine.units import FEMTOSECONDS
 
 ABSENT: Any = None  # a part that the machine does not have
+LONGEST_ACCESS = 2**16
+STEPS_PER_LINE = 64  # more than a miss and its write-backs can queue
 NO_NUMBERS = np.zeros(0, np.int64)
 
 
@@ -43,10 +45,14 @@ def build_chip(machine: Machine, placements: Sequence[Placement], seed: int, spl
     cores = tuple(_build_core(wiring, number, splits) for number in range(len(placements)))
     coherent = [cache for core in cores for cache in core.private if cache.coherent]
     spaces = [placement.space for placement in placements]
-    steps = 2**14 + 64 * len(cores) * (machine.core.load_queue + machine.core.store_buffer)
     most_backlog = 64 + len(cores) * (machine.core.load_queue + machine.core.store_buffer)
+    # Cores are held back once half the steps are in use, and the longest access needs the rest.
+    pieces = LONGEST_ACCESS // min([wiring.memory_line, *(c.line for c in machine.caches.values())])
+    steps = 2 * STEPS_PER_LINE * max(most_backlog, pieces)
     mesh = machine.mesh and build_mesh(machine.mesh, wiring.new_clock(machine.mesh.frequency))
-    dram = machine.dram and build_dram(machine.dram, wiring.memory_line, steps + 2**16)
+    dram = machine.dram and build_dram(
+        machine.dram, wiring.memory_line, 8 * (most_backlog + pieces) + 2**14
+    )
     lead = machine.lead * cores[0].clock.period
     return Chip(
         cores=cores,
@@ -88,9 +94,6 @@ def _build_core(wiring: Wiring, number: int, splits: bool) -> Core:
     in_order = settings.model == "in-order"
     instruction_tlb, data_tlb = build_tlbs(machine.tlb) if machine.tlb else (ABSENT, ABSENT)
     memory_cycle = machine.dram.part.tCK if machine.dram else wiring.clocks[number].period
-    first_fetch_level = (
-        views.instructions if views.instructions.holds_lines else views.instructions.below
-    )
 
     def window(entries: int) -> Window:
         ring = 2 ** entries.bit_length()
@@ -127,7 +130,6 @@ def _build_core(wiring: Wiring, number: int, splits: bool) -> Core:
         load_queue=settings.load_queue,
         store_buffer=settings.store_buffer,
         hidden_cycles=min(settings.reorder_buffer, settings.load_queue) // settings.width,
-        fetch_cycles=first_fetch_level.latency if machine.l1 or machine.l1i else 1,
         misprediction_penalty=settings.misprediction_penalty,
         operation_latency=np.array(
             [
@@ -144,6 +146,8 @@ def _build_core(wiring: Wiring, number: int, splits: bool) -> Core:
         awaited_cell=wiring.new_cells(1),
         first_value=wiring.new_cells(REMEMBERED_LOADS),
         value_sources=np.zeros(REMEMBERED_LOADS, np.uint8),
+        timed_before=np.zeros(2, np.int64),
+        at_switch=np.zeros(2, np.int64),
         cycles_by_cause=np.zeros(CAUSES, np.int64),
         latencies=np.zeros(LONGEST_LATENCY + 1, np.int64),
     )

@@ -16,7 +16,7 @@ from simulator.plugins.replacement import Access
 # Where data came from.
 FROM_L1, FROM_L2, FROM_L3, FROM_OTHER_CORE, FROM_MEMORY = range(5)
 
-# What is kept beside each tag.
+# What is kept beside each tag. SOURCE is where the line came from, until it has arrived and hit.
 STATE, SOURCE, CONTENDED, PREFETCHED = range(4)
 
 
@@ -153,14 +153,6 @@ def _set_filter(cache: Cache, line: int, readable: int, writable: int) -> None:
 @inlined
 def arm_filter(cache: Cache, line: int, state: int) -> None:
     _set_filter(cache, line, line, line if state == MODIFIED else NONE)
-
-
-@inlined
-def is_armed(cache: Cache, line: int) -> bool:
-    """Whether data accesses to a line are passing the filter."""
-    if cache.filter_mask == NONE:
-        return False
-    return cache.filter.entries[LOADS * MOST_ENTRIES + (line & cache.filter_mask)] == line
 
 
 @inlined

@@ -19,8 +19,10 @@ from simulator.engine.timeline import Timeline
 
 # Why a core's turn was interrupted. The engine deals with the first three itself.
 PROCEED, YIELDED, BLOCKED = range(3)
-NEEDS_RECORDS, NEEDS_TURNS, LOG_FULL, EXHAUSTED, AT_STOP, AT_PAUSE, AT_REST = range(3, 10)
+NEEDS_RECORDS, NEEDS_TURNS, CHECK_IN, EXHAUSTED, AT_STOP, AT_PAUSE, AT_REST = range(3, 10)
 
+LONGEST_RUN = 2**61  # 2,300 seconds; much later times would be taken for pending ones
+MOST_EFFORT = 2**18
 STRICT_LEADS = 4  # how long strict order lasts, in leads
 
 
@@ -50,6 +52,8 @@ class Chip(Struct):
     horizon: int = NEVER  # up to this time, the running core comes before everything else
     alarm: int = NEVER  # past this, the running core must yield or pause
 
+    effort: int = 0  # roughly, lines looked up since Python last had a chance to see Ctrl-C
+
     ordered: bool = False  # turns follow a recorded order, not time
     turn_cores: Vector[np.int64]
     turn_steps: Vector[np.int64]
@@ -67,7 +71,7 @@ def look_ahead(chip: Chip) -> None:
     dram_time = next_dram_event(chip)
     chip.horizon = min(last_time_first(chip.queue, chip.running), dram_time - (dram_time != NEVER))
     chip.lead = chip.full_lead if chip.horizon >= chip.strict_until else 0
-    chip.alarm = min(chip.horizon, NEVER - chip.lead) + chip.lead
+    chip.alarm = min(chip.horizon, LONGEST_RUN) + chip.lead
     if chip.horizon >= chip.pause:
         chip.alarm = min(chip.alarm, chip.pause - 1)
 

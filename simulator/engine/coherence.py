@@ -9,12 +9,13 @@ from simulator.compiler import compiled, inlined, shift_right, trailing_zeros, u
 from simulator.compiler.tuples import typed_tuple
 from simulator.engine.cache import (
     CONTENDED,
+    FROM_L1,
+    SOURCE,
     STATE,
     Cache,
     Request,
     bank_of,
     change_state,
-    is_armed,
     slot_of,
 )
 from simulator.engine.chip import STRICT_LEADS, Chip, log_event
@@ -124,7 +125,8 @@ def _snoop(chip: Chip, core: Core, line: int, event: int) -> Snooped:
         if chip.timed:
             arrival = chip.timeline.cells[cache.first_arrival + slot]
             ready = later(chip.timeline, ready, arrival)
-            if is_armed(cache, line) and (event == OTHER_WRITE or is_dirty(state)):
+            reused = cache.lines[slot, SOURCE] == FROM_L1 and not cache.lines[slot, CONTENDED]
+            if reused and (event == OTHER_WRITE or is_dirty(state)):
                 _note_new_contention(chip, core, arrival)
         cache.lines[slot, CONTENDED] |= is_dirty(state)
         change_state(cache, slot, chip.protocol.next_state[state, event])

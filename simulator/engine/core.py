@@ -77,7 +77,6 @@ class Core(Struct):
     load_queue: Final[int]
     store_buffer: Final[int]
     hidden_cycles: Final[int]  # an operation this fast cannot fill the window
-    fetch_cycles: Final[int]  # of a fetch's latency, what the pipeline hides
     misprediction_penalty: Final[int]
     operation_latency: Vector[np.int64]
     has_dependences: Final[bool]
@@ -97,6 +96,9 @@ class Core(Struct):
     cycles_by_cause: Vector[np.int64]
     latencies: Vector[np.int64]  # loads by their latency, apart from filtered ones
     load_cycles: int = 0
+    # Steps and filtered loads: those of earlier timed stretches, and the totals when this one began.
+    timed_before: Vector[np.int64]
+    at_switch: Vector[np.int64]
     logged_from: int = 0  # positions whose accesses are logged
     logged_until: int = 0
 

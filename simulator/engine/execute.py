@@ -10,7 +10,9 @@ from simulator.engine.chip import (
     AT_PAUSE,
     AT_STOP,
     BLOCKED,
-    LOG_FULL,
+    CHECK_IN,
+    LONGEST_RUN,
+    MOST_EFFORT,
     NEEDS_RECORDS,
     PROCEED,
     YIELDED,
@@ -34,7 +36,7 @@ LOAD, STORE, FETCH = Kind.LOAD.value, Kind.STORE.value, Kind.FETCH.value
 BRANCH_TAKEN, BRANCH_NOT_TAKEN = Kind.BRANCH_TAKEN.value, Kind.BRANCH_NOT_TAKEN.value
 SKIPPABLE_LOAD, COMPUTE = Kind.SKIPPABLE_LOAD.value, Kind.COMPUTE.value
 
-LONGEST_RUN = 2**61  # of time; later times could be taken for pending ones
+TOO_LONG = "the run is past the limit of 2,300 simulated seconds"
 
 
 @outlined
@@ -56,6 +58,8 @@ def take_turn(chip: Chip, core: Core) -> int:
             return BLOCKED
         # Arithmetic touches nothing shared, so there is no yielding in the middle of a run of it.
         if unlikely(now(core) > chip.alarm):
+            if now(core) > LONGEST_RUN:
+                raise OverflowError(TOO_LONG)
             if now(core) - chip.lead > chip.horizon and records.done == 0:
                 return YIELDED
             if min(now(core), chip.horizon) >= chip.pause:
@@ -74,8 +78,8 @@ def take_turn(chip: Chip, core: Core) -> int:
         if unlikely(outcome != PROCEED):
             return outcome
         records.cursor += 1
-        if unlikely(chip.log.count >= DRAIN_AT):
-            return LOG_FULL
+        if unlikely((chip.log.count >= DRAIN_AT) | (chip.effort > MOST_EFFORT)):
+            return CHECK_IN
 
 
 @inlined
@@ -107,6 +111,7 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
     crossings = crossings_if_passing(hits, hits.lanes[plain], address, size)
 
     if crossings == NONE:
+        chip.effort += 1 + size // 32
         cache = core.instructions if is_instruction else core.data
         backed_up = chip.timed and _memory_is_backed_up(chip)
         if (backed_up or now(core) > chip.horizon) and not stays_in_l1(
@@ -154,7 +159,7 @@ def _compute(chip: Chip, core: Core, stop: int) -> None:
     most = min(count - records.done, stop - core.position)
     if unlikely(most > core.width * 1024):
         if float(most) * core.clock.period + now(core) > LONGEST_RUN:
-            raise OverflowError("the run is past the limit of 2,300 simulated seconds")
+            raise OverflowError(TOO_LONG)
         if chip.horizon >= chip.pause:
             most = min(most, core.width * (1 + (chip.pause - now(core)) // core.clock.period))
     if likely(most > 0):

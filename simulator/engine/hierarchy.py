@@ -156,6 +156,8 @@ def _hit(chip: Chip, cache: Cache, request: Request, line: int, slot: int, time:
             set_cell(chip.timeline, cache.first_arrival + slot, time)
 
     contended = cache.lines[slot, CONTENDED] != 0
+    if cache.coherent and (settled or source == FROM_OTHER_CORE):
+        cache.lines[slot, SOURCE] = source
     if settled and not contended:
         arm_filter(cache, line, MODIFIED if request.kind == WRITE and cache.write_back else state)
     else:
@@ -201,7 +203,9 @@ def _miss(chip: Chip, cache: Cache, request: Request, line: int, index: int, tim
         request.kind == WRITEBACK if cache.exclusive else cache.write_allocate or not writing
     )
     if unlikely(not allocates):
-        return _pass_on(chip, cache, request, time)
+        if writing:
+            return _pass_on(chip, cache, request, time)
+        return _read_below(chip, cache, Request(*request[:4], time), line)
 
     reply = _obtain(chip, cache, request, line, time)
     _describe(chip, cache, request, line, index)
@@ -245,14 +249,21 @@ def _obtain(chip: Chip, cache: Cache, request: Request, line: int, time: int) ->
         if not cache.always_fetches:
             return Reply(time, EXCLUSIVE, cache.source, False)
 
-    mshr = 0
+    kind = READ if writing else request.kind
+    wanted = MODIFIED if writing or request.state == MODIFIED else EXCLUSIVE
+    return _read_below(
+        chip, cache, Request(kind, line << cache.line_shift, line_bytes, wanted, time), line
+    )
+
+
+@inlined
+def _read_below(chip: Chip, cache: Cache, request: Request, line: int) -> Reply:
+    """A read holds an MSHR until its reply is back."""
+    mshr, time = 0, request.time
     if chip.timed:
         mshr = choose_mshr(chip.timeline, cache, line, time)
         time = later(chip.timeline, time, chip.timeline.cells[mshr])
-    kind = READ if writing else request.kind
-    wanted = MODIFIED if writing or request.state == MODIFIED else EXCLUSIVE
-    fill = Request(kind, line << cache.line_shift, line_bytes, wanted, time)
-    reply = send_below(chip, cache, fill)
+    reply = send_below(chip, cache, Request(*request[:4], time))
     if chip.timed:
         set_cell(chip.timeline, mshr, reply.time)
     return reply
@@ -303,7 +314,7 @@ def send_below(chip: Chip, cache: Cache, request: Request) -> Reply:
     writing = (request.kind == WRITE) | (request.kind == WRITEBACK)
     cache.bytes_out += request.size if writing else 0
     cache.bytes_in += 0 if writing else request.size
-    if unlikely(cache.watched & SENT):
+    if unlikely(cache.watched & SENT) and (not writing or _brings_data(request)):
         log_event(chip, cache, SENT, request)
     if cache.asks_directory or (chip.timed and (cache.crosses_mesh or cache.crosses_clocks)):
         return _send_far(chip, cache, request)

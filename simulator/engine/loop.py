@@ -6,7 +6,7 @@ from simulator.engine.chip import (
     AT_REST,
     AT_STOP,
     BLOCKED,
-    LOG_FULL,
+    CHECK_IN,
     NEEDS_TURNS,
     PROCEED,
     YIELDED,
@@ -75,7 +75,7 @@ def _choose_earliest(chip: Chip) -> int:
             if token != NONE:
                 resolve(chip, token, done)
             if chip.log.count >= DRAIN_AT:
-                return LOG_FULL
+                return CHECK_IN
 
 
 @inlined

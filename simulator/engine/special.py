@@ -2,7 +2,7 @@
 
 from simulator.compiler import outlined
 from simulator.engine.cache import Request
-from simulator.engine.chip import PROCEED, Chip, look_ahead
+from simulator.engine.chip import LONGEST_RUN, PROCEED, Chip, look_ahead
 from simulator.engine.clock import NEVER, cycle_at
 from simulator.engine.core import IDLE, Core, hold, now
 from simulator.engine.hierarchy import access
@@ -11,8 +11,6 @@ from simulator.engine.protocol import MODIFIED
 from simulator.engine.synchronise import synchronise
 from simulator.plugins.replacement import WRITEBACK
 from simulator.plugins.source import Kind
-
-LATEST_TIME = 2.0**61
 
 
 @outlined
@@ -23,7 +21,7 @@ def execute_special(chip: Chip, core: Core, kind: int, address: int, size: int) 
     elif kind == Kind.COPY_BACK.value or kind == Kind.INVALIDATE.value:
         maintain(chip, core, kind == Kind.INVALIDATE.value, address, size == 0)
     elif kind == Kind.TIME.value:
-        if not 0 <= address * core.tick < LATEST_TIME:
+        if not 0 <= address * core.tick < LONGEST_RUN:
             raise OverflowError("a time in the trace is past the limit of 2,300 seconds")
         if not chip.timed:
             core.tick_origin = NEVER

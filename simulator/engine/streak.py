@@ -3,7 +3,6 @@
 from simulator.compiler import assume, inlined, outlined, unlikely
 from simulator.engine.cache import FROM_L1, Cache, Request, assume_plain
 from simulator.engine.chip import Chip
-from simulator.engine.clock import NEVER
 from simulator.engine.core import Core, hold, issue, now
 from simulator.engine.filter import FETCHES, LOADS, STORES, crossings_if_passing
 from simulator.engine.hierarchy import serve
@@ -26,11 +25,10 @@ def safe_length(chip: Chip, core: Core, stop: int) -> int:
         loads, stores = core.loads, core.stores
         length = min(length, loads.position_limit - core.position, loads.count_limit - loads.count)
         length = 0 if core.awaiting else min(length, stores.count_limit - stores.count)
-    if chip.alarm != NEVER:
-        longest_record = core.data.latency * core.clock.period
-        time_left = chip.alarm - now(core)
-        if time_left < length * longest_record:
-            length = time_left // longest_record
+    longest_record = core.data.latency * core.clock.period
+    time_left = chip.alarm - now(core)
+    if time_left < length * longest_record:
+        length = time_left // longest_record
     return length
 
 

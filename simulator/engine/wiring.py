@@ -1,9 +1,11 @@
 """Connects a machine's caches: which are shared, what lies below each, and on which clock."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulator.engine.cache import FROM_MEMORY, Cache
 from simulator.engine.clock import Clock
@@ -32,6 +34,18 @@ class Views(NamedTuple):
     data: Cache
     instructions: Cache
     fetches: bool
+
+
+def _spread(banks: int, rows: int, columns: int) -> NDArray[np.int64]:
+    """Each bank's node: an even grid over the mesh if one fits, or else evenly by node number."""
+    grids = [down for down in range(1, rows + 1) if banks % down == 0 and banks <= down * columns]
+    if not grids:
+        return np.arange(banks) * max(rows * columns, banks) // banks % (rows * columns)
+    down = min(grids, key=lambda down: abs(math.log(down * down * columns / (banks * rows))))
+    row, column = np.divmod(np.arange(banks), banks // down)
+    return (2 * row + 1) * rows // (2 * down) * columns + (2 * column + 1) * columns * down // (
+        2 * banks
+    )
 
 
 class Wiring:
@@ -147,8 +161,7 @@ class Wiring:
         prefetcher, checking = self.prefetchers[name], settings.checking
         own_clock = settings.shared or settings.frequency
         clock = self.new_clock(settings.frequency) if own_clock else self.clocks[core]
-        nodes = machine.mesh.rows * machine.mesh.columns if machine.mesh else 1
-        spread = np.arange(settings.banks) * max(nodes // settings.banks, 1) % nodes
+        shape = (machine.mesh.rows, machine.mesh.columns) if machine.mesh else (1, 1)
         self.banks += settings.banks * settings.shared
         return {
             "tags": build_tags(geometry, self.policies[name], seeds[0], checking),
@@ -160,7 +173,7 @@ class Wiring:
             "first_arrival": self.new_cells(settings.lines),
             "first_mshr": self.new_cells(settings.mshrs * settings.banks),
             "next_mshr": np.zeros(settings.banks, np.int64),
-        } | ({"bank_nodes": spread} if settings.shared else {})
+        } | ({"bank_nodes": _spread(settings.banks, *shape)} if settings.shared else {})
 
     def _is_coherent(self, core: int) -> bool:
         """A lone thread's lines are always Exclusive or Modified, if the protocol allows it."""

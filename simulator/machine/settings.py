@@ -1,5 +1,6 @@
 """Validated, immutable settings with help text: the base of machines, policies and workloads."""
 
+import functools
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -34,9 +35,25 @@ class Settings(pydantic.BaseModel):
         # Nested groups then validate natively, and report their whole path.
         __init__.__pydantic_base_init__ = True
 
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any, field: pydantic.ValidationInfo) -> Any:
+        """A choice may be in any letter case, and true is not a number."""
+        kind = cls.model_fields[str(field.field_name)].annotation
+        if isinstance(value, bool) and kind in (int, float):
+            raise ValueError(f"{value} is not a number")
+        if isinstance(value, str) and typing.get_origin(kind) is typing.Literal:
+            return {str(c).lower(): c for c in typing.get_args(kind)}.get(value.lower(), value)
+        return value
+
     def set(self, changes: Mapping[str, Any]) -> Self:
         """A copy with dotted keys changed. `None` or "none" removes a part, such as `l2`."""
-        values, flat = _values_given(self), dict(flatten(changes))
+        keys = dotted_keys(type(self))
+        spelling = {key.lower(): key for key in keys}
+        flat = {
+            key if key in keys else spelling.get(key.lower(), key): v for key, v in flatten(changes)
+        }
+        values = _values_given(self)
         for key in sorted(flat, key=lambda key: key.count(".")):
             *sections, last = key.split(".")
             group = values
@@ -46,8 +63,12 @@ class Settings(pydantic.BaseModel):
                 inner = group.get(name) or (current if isinstance(current, str) else {})
                 group[name] = inner if isinstance(inner, dict) else {"name": inner}
                 group = group[name]
-            field = dotted_keys(type(self)).get(key) if str(flat[key]).lower() == "none" else None
-            group[last] = None if field and field.default is None else flat[key]
+            value = flat[key]
+            if isinstance(value, dict) and not value:  # a bare table adds a part, and resets none
+                value = group.get(last) or {}
+            elif isinstance(value, str) and value.lower() == "none" and key in keys:
+                value = None if keys[key].default is None else value
+            group[last] = value
         changed = type(self).__new__(type(self))
         changed._validate(values, given=flat)
         return changed
@@ -107,7 +128,8 @@ def _explain(group: type[Settings], error: Mapping[str, Any]) -> InputError:
     return InputError(f"{key} = {error['input']!r}: {error['msg'].replace('Input', 'it', 1)}")
 
 
-def dotted_keys(group: type[Settings]) -> dict[str, pydantic.fields.FieldInfo]:
+@functools.cache
+def dotted_keys(group: Any) -> dict[str, pydantic.fields.FieldInfo]:
     """Every key of a group and of the groups inside it, with its default and help."""
     keys = {}
     for name, field in group.model_fields.items():

@@ -3,6 +3,9 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from simulator.engine.cache import Cache
 from simulator.engine.chip import Chip
 from simulator.engine.coherence import COUNTS, DOWNGRADE_WRITEBACKS, FORWARDS, MESSAGES
@@ -50,16 +53,31 @@ def time_of_core(core: Core) -> int:
     return clock.first_edge + (core.cycle - clock.first_cycle) * clock.period
 
 
+def _so_far(core: Core) -> NDArray[np.int64]:
+    return np.array([core.position - core.skipped_steps, core.filter.passed[LOADS]])
+
+
+def _timed_part(chip: Chip, core: Core) -> NDArray[np.int64]:
+    """The steps and the filtered loads of timed stretches, which the engine does not tell apart."""
+    return core.timed_before + chip.timed * (_so_far(core) - core.at_switch)
+
+
+def note_switch(chip: Chip, core: Core) -> None:
+    """Call before going from timed to functional, or back."""
+    core.timed_before, core.at_switch = _timed_part(chip, core), _so_far(core)
+
+
 def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
     by_cause = core.cycles_by_cause.tolist()
     coherence = chip.coherence_counts[core.number * COUNTS :].tolist()
     memory_reads, memory_writes = memory_requests(core)
     untimed = by_cause[UNTIMED] * core.clock.period + core.clock.untimed
-    filtered_loads = int(core.filter.passed[LOADS])
+    timed_steps, filtered_loads = _timed_part(chip, core).tolist()
     latencies = core.latencies.copy()
     latencies[min(core.data.latency, LONGEST_LATENCY)] += filtered_loads
     counts = {
         "steps": core.position - core.skipped_steps,
+        "timed_steps": timed_steps,
         "loads": core.loads.count,
         "stores": core.stores.count,
         "cycles": core.cycle - by_cause[UNTIMED],

@@ -31,7 +31,7 @@ RUN = [
 TIME = [
     Statistic("cycles", "Cycles of the slowest core"),
     Statistic("seconds", "Time of the slowest core"),
-    Statistic("ipc", "`instructions` / `cycles`"),
+    Statistic("ipc", "`instructions` / `cycles`; of the timed ones, if some were not"),
     Statistic("core_cycles", "Cycles summed over cores; the `cycles.*` stack adds up to this"),
     Statistic("cycles.base", "Cycles in which instructions issued"),
     Statistic("cycles.l1", "Cycles spent waiting for loads served by L1"),
@@ -96,6 +96,9 @@ def derive(
         known["instructions"] = counts["steps"]
     stats = {name: known[name] for name in _PLAIN if name in known}
     if timed:
+        known["cycles.branch"] = known["cycles.branch"] if "branches" in known else None
+        for level in {"l1", "l2", "l3"} - {name[:2] for name in machine.caches}:
+            known[f"cycles.{level}"] = known[f"cycles.{level}"] or None
         stats |= _time(known)
     for name in () if all(each.filtered for each in traits) else machine.caches:
         cache: dict[str, Any] = {key: known.get(f"{name}.{key}") for key in _PER_CACHE}
@@ -114,9 +117,10 @@ def derive(
 
 
 def _time(counts: dict[str, Any]) -> dict[str, float]:
+    timed_instructions = counts["timed_steps"] if "instructions" in counts else None
     known: dict[str, Any] = counts | {
         "seconds": counts["femtoseconds"] / FEMTOSECONDS,
-        "ipc": _ratio(counts.get("instructions"), counts["cycles"]),
+        "ipc": _ratio(timed_instructions, counts["cycles"]),
     }
     stats = {name: known[name] for name in _TIMED if known.get(name) is not None}
     loads = np.add.reduceat(counts["load_latencies"], [0, *_BINS[1:]])

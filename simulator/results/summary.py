@@ -75,7 +75,7 @@ def _caches(stats: dict[str, Any]) -> Iterator[Any]:
 def _stack(stats: dict[str, Any]) -> Iterator[Any]:
     for name, cycles in stats.items():
         if name.startswith("cycles.") and cycles:
-            per_instruction = cycles / stats["instructions"] if stats.get("instructions") else None
+            per_instruction = cycles / stats["ipc"] / stats["cycles"] if stats.get("ipc") else None
             yield (
                 name.partition(".")[2],
                 cycles,

@@ -73,7 +73,6 @@ def test_the_filter_changes_nothing(machine, sources):
         return UNFILTERED.setdefault(name, Unfiltered)
 
     changes = {f"{n}.replacement": unfiltered(c.replacement) for n, c in machine.caches.items()}
-    machine = machine.set({"lead": 0})
     ours, slow = simulate(sources, machine).stats, simulate(sources, machine.set(changes)).stats
     assert {name: slow[name] for name in ours} == ours
 
@@ -166,6 +165,76 @@ def test_a_functional_run_keeps_the_recorded_order(seed, cores, warmup):
     ]
     running = misses_up_to(100) - sum(misses_up_to(n + 1) - misses_up_to(n) for n in warming)
     assert simulate(source, machine, functional=True, warmup=warmup).stats["l2.misses"] == running
+
+
+def ping_pong():
+    return in_order([(n % 2, "w", A) for n in range(100)])
+
+
+def test_the_recorded_order_outlives_skips_and_switches():
+    skipped, switched = (
+        Simulation(ping_pong(), SMALL, functional=True),
+        Simulation(ping_pong(), SMALL),
+    )
+    skipped.skip(10)
+    switched.functional = True
+    assert skipped.run().stats["l1d.invalidations"] == 79
+    assert switched.run().stats["l1d.invalidations"] == 99
+
+
+def test_intervals_and_misses_after_a_warm_up_in_recorded_order():
+    simulation = Simulation(ping_pong(), SMALL, functional=True, warmup=10, interval=15)
+    assert sum(map(len, MissStream(simulation, "l1d").blocks())) == 80
+    intervals = simulation.result().details["intervals"]["l1d.misses"]
+    assert (len(intervals), sum(intervals)) == (4, 80)  # core 0 ends one step early
+
+
+def test_clean_victims_are_not_in_a_miss_stream():
+    machine = Machine(l1d=cache(1, 1), l2=cache(1, 4, inclusion="exclusive"))
+    blocks = MissStream(Simulation(reads(A, B, C), machine, functional=True), "l1d").blocks()
+    assert sum(map(len, blocks)) == 3
+
+
+def test_skipping_after_warm_up():
+    simulation = Simulation(reads(*[A] * 100), SMALL, warmup=10).warm()
+    simulation.skip(50)
+    assert simulation.run().stats["loads"] == 40
+
+
+def test_ipc_and_latency_cover_only_what_was_timed():
+    simulation = Simulation(reads(*[A] * 100), SMALL, functional=True)
+    simulation.run_for(90)
+    simulation.functional = False
+    result = simulation.run()
+    assert (result.stats["ipc"], result.stats["load_latency_cycles"]) == (1 / 3, 30)
+    assert "only the timed part" in result.notes[0]
+
+
+def test_a_fork_can_time_what_was_warmed_functionally():
+    warmed = Simulation(reads(A, B, A, B), SMALL, warmup=2, functional=True).warm()
+    warmed.functional = False
+    assert warmed.fork().run().stats["cycles"] == 6
+
+
+def test_a_run_cannot_go_on_after_an_exception():
+    simulation = Simulation(reads(A, B, C), SMALL)
+
+    def fail():
+        yield simulation.after_instructions(1)
+        raise ZeroDivisionError
+
+    simulation.env.process(fail())
+    with pytest.raises(ZeroDivisionError):
+        simulation.run()
+    with pytest.raises(InputError, match="cannot go on"):
+        simulation.run()
+
+
+def test_python_gets_a_word_in_during_a_block_of_long_accesses():
+    simulation, calls = Simulation(Records([("r", 0, 65535)] * 1000), SMALL), []
+    simulation.driver.on_refill = lambda: calls.append(simulation.chip.cores[0].position)
+    simulation.run()
+    assert len({position for position in calls if 0 < position < 1000}) > 5
 
 
 def test_spare_threads_take_turns_on_a_core():

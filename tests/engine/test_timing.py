@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator import Machine, simulate
+from simulator import InputError, Machine, Simulation, simulate
 from simulator.plugins import Kind, Operation
 from tests.engine.helpers import A, B, C, Records, cache, reads
 
@@ -54,7 +54,7 @@ def test_a_cache_on_its_own_clock():
 def test_a_fetch_hit_is_free_and_a_miss_stalls():
     machine = BLOCKING.set({"l1i": cache(4, 2)})
     stats = simulate(Records([("i", 4 * n, 4) for n in range(32)]), machine).stats
-    assert stack(stats) == {"base": 32, "fetch": 2 * 110}
+    assert stack(stats) == {"base": 32, "fetch": 2 * (MISS - 1)}
 
 
 def test_a_load_in_flight_is_awaited_and_is_not_a_second_miss():
@@ -85,6 +85,30 @@ def test_a_stalled_miss_is_counted_once(mshrs):
     stats = simulate(reads(A, B, C), machine).stats
     assert (stats["l1d.reads"], stats["l1d.misses"], stats["memory.reads"]) == (3, 3, 3)
     assert stats["cycles"] == (3 + 600 if mshrs == 1 else 2 + 203)
+
+
+def test_an_exclusive_cache_has_mshrs_too():
+    assert (
+        cycles(distinct("r", 3), WINDOW, {"l2.inclusion": "exclusive", "l2.mshrs": 1}) == 13 + 300
+    )
+
+
+def test_the_longest_accesses_fit():
+    trace = Records([("rw"[n % 2], n << 16, 65535) for n in range(40)])
+    assert (
+        simulate(trace, "mesh32").stats["memory.reads"] == 20 * 1024 + 20
+    )  # and each store's last line
+
+
+def test_a_run_past_the_time_limit_is_refused():
+    with pytest.raises(InputError, match="2,300 simulated seconds"):
+        cycles(distinct("r", 3000), changes={"core.frequency": "1MHz", "memory.latency": 10**6})
+
+
+def test_banks_are_spread_over_a_larger_mesh():
+    machine = Machine.load("mesh32").set({"mesh.rows": 16, "mesh.columns": 16})
+    rows, columns = divmod(Simulation(reads(A), machine).chip.cores[0].caches[2].bank_nodes, 16)
+    assert sorted([len(set(rows)), len(set(columns))]) == [4, 8]
 
 
 def test_write_backs_do_not_distort_miss_latency():
