@@ -63,6 +63,16 @@ def test_saved_misses_drive_dram_alone(archsim, tmp_path):
     )
 
 
+def test_dram_alone_refuses_requests_longer_than_a_burst(archsim, tmp_path):
+    archsim("run", SAMPLE, "--set", "l2.line=256", "--save-misses", f"l2={tmp_path}/m.h5")
+    assert "longer than this DRAM's 64-byte burst" in archsim("dram", tmp_path / "m.h5").err
+
+
+def test_two_outputs_cannot_have_one_name(archsim, tmp_path):
+    out = tmp_path / "x.h5"
+    assert archsim("run", SAMPLE, "--save-misses", f"l2={out}", "--out", out).status == 2
+
+
 def test_weighted_speedup_of_programs_that_share_nothing(archsim):
     arguments = [SAMPLE, SAMPLE, "--set", "dram=none", "--weighted-speedup", "--json"]
     assert archsim("run", *arguments).json()["stats"]["weighted_speedup"] == 2

@@ -144,7 +144,12 @@ def test_the_digest_follows_constants_and_not_attribute_names():
     assert digest(LIMIT=1, speed=1) == digest(LIMIT=1, speed=2) != digest(LIMIT=2)
 
 
-HELPER = "from simulator.compiler import inlined\n@inlined\ndef helper(x: int) -> int:\n    return x + {}\n"
+HELPER = """
+from simulator.compiler import inlined
+@inlined
+def helper(x: int) -> int:
+    return x + {}
+"""
 CALLER = """
 import logging, helpers
 from simulator.compiler import compiled

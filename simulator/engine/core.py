@@ -96,7 +96,7 @@ class Core(Struct):
     cycles_by_cause: Vector[np.int64]
     latencies: Vector[np.int64]  # loads by their latency, apart from filtered ones
     load_cycles: int = 0
-    # Steps and filtered loads: those of earlier timed stretches, and the totals when this one began.
+    # Steps and filtered loads: in earlier timed stretches, and in all at the last switch.
     timed_before: Vector[np.int64]
     at_switch: Vector[np.int64]
     logged_from: int = 0  # positions whose accesses are logged

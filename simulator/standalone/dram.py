@@ -96,7 +96,7 @@ class _Requests:
         reads = [Kind.LOAD, Kind.SKIPPABLE_LOAD] + [Kind.FETCH] * (not source.traits.fetches)
         read_kinds = sum(1 << kind for kind in reads)
         self.replay = Replay(dram=dram, read_kinds=read_kinds, first_cycle=first_cycle)
-        self.blocks = _in_cycles(source, dram.period)
+        self.blocks = _in_cycles(source, dram)
         self.block = next(self.blocks, None)
 
     def run_until(self, cycle: int) -> bool:
@@ -112,15 +112,18 @@ class _Requests:
         return self.replay.dram.next_event != NEVER
 
 
-def _in_cycles(
-    source: Source, period: int
-) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
+def _in_cycles(source: Source, dram: Dram) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int64]]]:
     """Each block's kinds and addresses, with its times in DRAM cycles."""
     for block in source.blocks():
+        if block.size.max(initial=0) > (burst := 1 << dram.line_shift):
+            raise InputError(
+                f"{source.name} has requests longer than this DRAM's {burst}-byte burst; "
+                "`archsim run` takes them, on a machine with lines of their size"
+            )
         addresses = block.address.view(np.int64)
         if rate := source.traits.ticks_per_second:
             stamps = block.kind == Kind.TIME
-            cycles = np.ceil(block.address[stamps] / (rate * period / FEMTOSECONDS))
+            cycles = np.ceil(block.address[stamps] / (rate * dram.period / FEMTOSECONDS))
             addresses = addresses.copy()
             addresses[stamps] = np.minimum(cycles, 2.0**62)
         yield block.kind, addresses
