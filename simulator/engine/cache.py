@@ -9,9 +9,9 @@ from simulator.compiler.tuples import typed_tuple
 from simulator.engine.clock import Clock
 from simulator.engine.filter import FETCHES, LOADS, MOST_ENTRIES, STORES, Filter
 from simulator.engine.prefetcher import Prefetching
-from simulator.engine.protocol import INVALID, MODIFIED
+from simulator.engine.protocol import INVALID, MODIFIED, is_dirty
 from simulator.engine.tags import NONE, TagArray, find, remove, set_of
-from simulator.plugins.replacement import Access
+from simulator.plugins.replacement import WRITE, WRITEBACK, Access
 
 # Where data came from.
 FROM_L1, FROM_L2, FROM_L3, FROM_OTHER_CORE, FROM_MEMORY = range(5)
@@ -36,6 +36,28 @@ class Reply(NamedTuple):
     state: int  # for the copy above
     source: int
     contended: bool
+
+
+@inlined
+def at(request: Request, time: int) -> Request:
+    return Request(request.kind, request.address, request.size, request.state, time)
+
+
+@inlined
+def is_write(request: Request) -> bool:
+    return (request.kind == WRITE) | (request.kind == WRITEBACK)
+
+
+@inlined
+def brings_data(request: Request) -> bool:
+    """Any write but a clean victim on its way to an exclusive cache."""
+    return (request.kind == WRITE) | ((request.kind == WRITEBACK) & is_dirty(request.state))
+
+
+@inlined
+def is_own_prefetch(request: Request) -> bool:
+    """A cache's own prefetcher asks for no state; the fills that it causes below do."""
+    return request.state == INVALID
 
 
 class Cache(Struct):

@@ -7,7 +7,6 @@ its arrival time, so that a second access waits for it and is not a second miss.
 from simulator.compiler import assume, compiled, inlined, likely, outlined, shift_right, unlikely
 from simulator.engine.cache import (
     CONTENDED,
-    FROM_MEMORY,
     FROM_OTHER_CORE,
     PREFETCHED,
     SOURCE,
@@ -17,9 +16,13 @@ from simulator.engine.cache import (
     Request,
     arm_filter,
     assume_plain,
+    at,
     bank_of,
+    brings_data,
     change_state,
     clear_filter,
+    is_own_prefetch,
+    is_write,
 )
 from simulator.engine.chip import Chip, log_event
 from simulator.engine.coherence import (
@@ -29,8 +32,6 @@ from simulator.engine.coherence import (
     get_to_read,
     get_to_write,
     message,
-    node_of,
-    physical_address,
     tell_directory,
     upgrade,
 )
@@ -49,9 +50,10 @@ from simulator.engine.protocol import (
     is_dirty,
 )
 from simulator.engine.tags import NONE, choose_slot, find, install, note_hit, set_of
-from simulator.engine.timeline import delay, later, set_cell, travel, use_dram
+from simulator.engine.timeline import later, set_cell
 from simulator.engine.training import note_eviction, train
-from simulator.plugins.replacement import PREFETCH, READ, WRITE, WRITEBACK
+from simulator.engine.transport import access_memory, come_back, go_down, route_below
+from simulator.plugins.replacement import READ, WRITE, WRITEBACK
 
 
 @inlined
@@ -89,6 +91,10 @@ def access_line(chip: Chip, cache: Cache, request: Request) -> Reply:
 
 @outlined
 def _serve_any(chip: Chip, cache: Cache, request: Request) -> Reply:
+    if cache.is_memory:
+        return access_memory(chip, cache, request)
+    if not cache.holds_lines:  # the port of a core with no private L1
+        return _pass_on(chip, cache, request, request.time)
     return serve(chip, cache, request)
 
 
@@ -109,8 +115,6 @@ def _count_plain(chip: Chip, cache: Cache, request: Request) -> Reply:
 @inlined
 def serve(chip: Chip, cache: Cache, request: Request) -> Reply:
     """Look up one line."""
-    if unlikely(not cache.holds_lines):
-        return _pass_through(chip, cache, request)
     line = shift_right(request.address, cache.line_shift)
     index = set_of(cache.tags, line)
     slot = find(cache.tags, index, line, cache.space)
@@ -163,7 +167,7 @@ def _hit(chip: Chip, cache: Cache, request: Request, line: int, slot: int, time:
     else:
         clear_filter(cache, line)
 
-    if _brings_data(request):
+    if brings_data(request):
         time = _write(chip, cache, request, slot, time)
     elif unlikely(cache.exclusive) and request.kind != WRITEBACK and request.state != SHARED:
         change_state(cache, slot, INVALID)  # the line moves up, dirty or not
@@ -178,11 +182,6 @@ def _needs_upgrade(chip: Chip, request: Request, state: int) -> bool:
 
 
 @inlined
-def _brings_data(request: Request) -> bool:
-    return (request.kind == WRITE) | ((request.kind == WRITEBACK) & is_dirty(request.state))
-
-
-@inlined
 def _write(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> int:
     if likely(cache.write_back):
         cache.lines[slot, STATE] = dirtied(cache.lines[slot, STATE])
@@ -192,20 +191,20 @@ def _write(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> 
 
 @outlined
 def _pass_on(chip: Chip, cache: Cache, request: Request, time: int) -> Reply:
-    return send_below(chip, cache, Request(*request[:4], time))
+    return send_below(chip, cache, at(request, time))
 
 
 @inlined
 def _miss(chip: Chip, cache: Cache, request: Request, line: int, index: int, time: int) -> Reply:
     cache.misses[request.kind] += 1
-    writing = (request.kind == WRITE) | (request.kind == WRITEBACK)
-    allocates = (
-        request.kind == WRITEBACK if cache.exclusive else cache.write_allocate or not writing
-    )
+    writing = is_write(request)
+    allocates = cache.write_allocate or not writing
+    if cache.exclusive:
+        allocates = request.kind == WRITEBACK
     if unlikely(not allocates):
         if writing:
             return _pass_on(chip, cache, request, time)
-        return _read_below(chip, cache, Request(*request[:4], time), line)
+        return _read_below(chip, cache, at(request, time), line)
 
     reply = _obtain(chip, cache, request, line, time)
     _describe(chip, cache, request, line, index)
@@ -222,17 +221,16 @@ def _miss(chip: Chip, cache: Cache, request: Request, line: int, index: int, tim
     clear_filter(cache, line)
     cache.lines[slot, STATE], cache.lines[slot, SOURCE] = reply.state, reply.source
     cache.lines[slot, CONTENDED] = reply.contended
-    cache.lines[slot, PREFETCHED] = request.kind == PREFETCH and request.state == INVALID
+    cache.lines[slot, PREFETCHED] = is_own_prefetch(request)
     done = reply.time
     if chip.timed:
         set_cell(chip.timeline, cache.first_arrival + slot, done)
-    if _brings_data(request):
+    if brings_data(request):
         done = _write(chip, cache, request, slot, done)
     if victim != NONE:
         cache.evictions += 1
-        if is_dirty(victim_state) or unlikely(
-            cache.coherent or cache.inclusive or cache.below.exclusive
-        ):
+        others_care = cache.coherent or cache.inclusive or cache.below.exclusive
+        if is_dirty(victim_state) or others_care:
             _evict(chip, cache, (victim, victim_space, victim_state), time)
     return Reply(done, cleaned(reply.state), reply.source, reply.contended)
 
@@ -241,7 +239,7 @@ def _miss(chip: Chip, cache: Cache, request: Request, line: int, index: int, tim
 def _obtain(chip: Chip, cache: Cache, request: Request, line: int, time: int) -> Reply:
     """Get a missing line, or only the right to it if the request overwrites it all."""
     line_bytes = 1 << cache.line_shift
-    writing = (request.kind == WRITE) | (request.kind == WRITEBACK)
+    writing = is_write(request)
     if writing and request.size == line_bytes:
         if request.kind == WRITEBACK:
             state = EXCLUSIVE if cache.shared else cleaned(request.state)
@@ -251,9 +249,8 @@ def _obtain(chip: Chip, cache: Cache, request: Request, line: int, time: int) ->
 
     kind = READ if writing else request.kind
     wanted = MODIFIED if writing or request.state == MODIFIED else EXCLUSIVE
-    return _read_below(
-        chip, cache, Request(kind, line << cache.line_shift, line_bytes, wanted, time), line
-    )
+    fill = Request(kind, line << cache.line_shift, line_bytes, wanted, time)
+    return _read_below(chip, cache, fill, line)
 
 
 @inlined
@@ -263,7 +260,7 @@ def _read_below(chip: Chip, cache: Cache, request: Request, line: int) -> Reply:
     if chip.timed:
         mshr = choose_mshr(chip.timeline, cache, line, time)
         time = later(chip.timeline, time, chip.timeline.cells[mshr])
-    reply = send_below(chip, cache, Request(*request[:4], time))
+    reply = send_below(chip, cache, at(request, time))
     if chip.timed:
         set_cell(chip.timeline, mshr, reply.time)
     return reply
@@ -280,9 +277,9 @@ def _bypass(chip: Chip, cache: Cache, request: Request, reply: Reply) -> Reply:
     time = reply.time
     if is_dirty(reply.state):
         write_back(chip, cache, (line << cache.line_shift, cache.space, reply.state), time)
-    if _brings_data(request):
+    if brings_data(request):
         time = _pass_on(chip, cache, request, time).time
-    if cache.coherent and (cache.first_level or request.state == INVALID):
+    if cache.coherent and (cache.first_level or is_own_prefetch(request)):
         tell_directory(chip, chip.cores[cache.core], line)
     return Reply(time, cleaned(reply.state), reply.source, reply.contended)
 
@@ -311,10 +308,10 @@ def write_back(chip: Chip, cache: Cache, copy: tuple[int, int, int], time: int) 
 
 @inlined
 def send_below(chip: Chip, cache: Cache, request: Request) -> Reply:
-    writing = (request.kind == WRITE) | (request.kind == WRITEBACK)
+    writing = is_write(request)
     cache.bytes_out += request.size if writing else 0
     cache.bytes_in += 0 if writing else request.size
-    if unlikely(cache.watched & SENT) and (not writing or _brings_data(request)):
+    if unlikely(cache.watched & SENT) and (not writing or brings_data(request)):
         log_event(chip, cache, SENT, request)
     if cache.asks_directory or (chip.timed and (cache.crosses_mesh or cache.crosses_clocks)):
         return _send_far(chip, cache, request)
@@ -324,80 +321,44 @@ def send_below(chip: Chip, cache: Cache, request: Request) -> Reply:
 @outlined
 def _send_far(chip: Chip, cache: Cache, request: Request) -> Reply:
     """Go down by way of the mesh, another clock, or the directory."""
-    writing = (request.kind == WRITE) | (request.kind == WRITEBACK)
-    here = there = 0
-    if cache.crosses_mesh:
-        here, there = (
-            node_of(chip, cache, request.address),
-            node_of(chip, cache.below, request.address),
-        )
-    time = _hop(chip, cache, request.time, (here, there), request.size if writing else 0)
-    if chip.timed and cache.crosses_clocks:
-        time = delay(chip.timeline, time, cache.below.clock.synchroniser * cache.below.clock.period)
+    route = route_below(chip, cache, request.address)
+    arrived = at(request, go_down(chip, cache, request, route))
+    if not cache.asks_directory or request.kind == WRITEBACK:
+        return _there_and_back(chip, cache, arrived, route)
 
-    state, acknowledged, contended = request.state, 0, False
-    if cache.asks_directory and request.kind != WRITEBACK:
-        line = shift_right(request.address, cache.line_shift)
-        if request.state == MODIFIED:
-            grant = get_to_write(chip, cache, line, time, not writing)
-        else:
-            grant = get_to_read(chip, cache, line, time)
-        if grant.writes_back and (writing or request.state != MODIFIED):
-            _save_for_owner(chip, cache, grant.supplier, line, time)
-        if writing:
-            tell_directory(chip, chip.cores[cache.core], line)
-        elif grant.supplier != NONE:
-            if not cache.crosses_mesh:  # the request's own trip to the directory
-                return _forwarded(chip, cache, grant)
-            return Reply(grant.time, grant.state, FROM_OTHER_CORE, grant.contended)
-        state, acknowledged, contended = grant.state, grant.time, grant.contended
-
-    reply = access(
-        chip, cache.below, Request(request.kind, request.address, request.size, state, time)
-    )
-    time = reply.time
-    if not writing:
-        time = _hop(chip, cache, time, (there, here), request.size)
-        if chip.timed and cache.crosses_clocks:
-            time = delay(chip.timeline, time, cache.clock.synchroniser * cache.clock.period)
-    if not cache.asks_directory:
-        return Reply(time, reply.state, reply.source, reply.contended)
-    state = dirtied(state) if is_dirty(reply.state) else state
-    return Reply(later(chip.timeline, time, acknowledged), state, reply.source, contended)
+    grant = _ask_directory(chip, cache, arrived)
+    if grant.supplier != NONE and request.kind != WRITE:
+        time = grant.time
+        if not cache.crosses_mesh:  # the request's own trip to the directory
+            time = message(chip, chip.cores[cache.core], time, route, 0)
+        return Reply(time, grant.state, FROM_OTHER_CORE, grant.contended)
+    granted = Request(request.kind, request.address, request.size, grant.state, arrived.time)
+    reply = _there_and_back(chip, cache, granted, route)
+    state = dirtied(grant.state) if is_dirty(reply.state) else grant.state
+    return Reply(later(chip.timeline, reply.time, grant.time), state, reply.source, grant.contended)
 
 
 @inlined
-def _hop(chip: Chip, cache: Cache, time: int, nodes: tuple[int, int], payload: int) -> int:
-    if chip.timed and cache.crosses_mesh:
-        return travel(chip.timeline, time, nodes[0], nodes[1], payload)
-    return time
+def _there_and_back(chip: Chip, cache: Cache, request: Request, route: tuple[int, int]) -> Reply:
+    reply = access(chip, cache.below, request)
+    if is_write(request):
+        return reply
+    time = come_back(chip, cache, request.size, route, reply.time)
+    return Reply(time, reply.state, reply.source, reply.contended)
 
 
 @inlined
-def _forwarded(chip: Chip, cache: Cache, grant: Grant) -> Reply:
-    time = message(chip, chip.cores[cache.core], grant.time, (0, 0), 0)
-    return Reply(time, grant.state, FROM_OTHER_CORE, grant.contended)
-
-
-@outlined
-def _save_for_owner(chip: Chip, cache: Cache, owner: int, line: int, time: int) -> None:
-    """An owner gives up a dirty line that no cache takes over."""
-    chip.coherence_counts[owner * COUNTS + DOWNGRADE_WRITEBACKS] += 1
-    request = Request(WRITEBACK, line << cache.line_shift, 1 << cache.line_shift, MODIFIED, time)
-    _pass_on(chip, chip.cores[owner].caches[cache.level], request, time)
-
-
-@inlined
-def _pass_through(chip: Chip, cache: Cache, request: Request) -> Reply:
-    """Memory, or the port of a core with no private cache."""
-    if unlikely(not cache.is_memory):
-        return _pass_on(chip, cache, request, request.time)
-    writing = (request.kind == WRITE) | (request.kind == WRITEBACK)
-    cache.lookups[request.kind] += 1
-    time = request.time
-    if chip.timed and chip.timeline.has_dram:
-        address = physical_address(cache, request.address)
-        time = use_dram(chip.timeline, delay(chip.timeline, time, cache.latency), address, writing)
-    elif chip.timed and not writing:
-        time = delay(chip.timeline, time, cache.latency)
-    return Reply(time, EXCLUSIVE, FROM_MEMORY, False)
+def _ask_directory(chip: Chip, cache: Cache, request: Request) -> Grant:
+    line, passes_through = shift_right(request.address, cache.line_shift), request.kind == WRITE
+    if request.state == MODIFIED:
+        grant = get_to_write(chip, cache, line, request.time, not passes_through)
+    else:
+        grant = get_to_read(chip, cache, line, request.time)
+    if grant.writes_back and (passes_through or request.state != MODIFIED):
+        # The owner has given up a dirty line, and no cache takes it over.
+        chip.coherence_counts[grant.supplier * COUNTS + DOWNGRADE_WRITEBACKS] += 1
+        saved = Request(WRITEBACK, line << cache.line_shift, 1 << cache.line_shift, MODIFIED, 0)
+        _pass_on(chip, chip.cores[grant.supplier].caches[cache.level], saved, request.time)
+    if passes_through:
+        tell_directory(chip, chip.cores[cache.core], line)
+    return grant

@@ -2,16 +2,15 @@
 
 from simulator.compiler import compiled, inlined, shift_right
 from simulator.compiler.hooks import call_hook
-from simulator.engine.cache import PREFETCHED, Cache, Request
+from simulator.engine.cache import PREFETCHED, Cache, Request, is_own_prefetch
 from simulator.engine.chip import Chip
-from simulator.engine.protocol import INVALID
 from simulator.engine.tags import NONE
 from simulator.plugins.replacement import WRITEBACK
 
 
 @compiled
 def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> None:
-    if request.kind == WRITEBACK or request.state == INVALID:
+    if request.kind == WRITEBACK or is_own_prefetch(request):
         return
     prefetching, lookup = cache.prefetching, cache.prefetching.lookup
     lookup.hit = slot != NONE
