@@ -10,8 +10,18 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
+SAMPLE := traces/samples/gzip.lackey.xz
+# The L2 shrinks with the data, so that it still misses.
+SCALPARC := scalparc --machine mesh32 --set workload.points=10k --set l2.size=1MiB
+
 demo: setup
-	$(BIN)/archsim run traces/samples/gzip.lackey.xz
+	@mkdir -p out
+	$(BIN)/archsim run $(SAMPLE)
+	$(BIN)/archsim run $(SCALPARC) --interval 250k --out out/no-skipping.json
+	$(BIN)/archsim run $(SCALPARC) --set skip.policy=dasm --set skip.ratio=3% --out out/dasm.json
+	$(BIN)/archsim sweep $(SAMPLE) --vary l1d.size=4KiB,8KiB,16KiB,32KiB,64KiB \
+		--vary l1d.replacement=lru,random,srrip,ship --out out/sweep
+	$(BIN)/archsim report out/sweep out/no-skipping.json out/dasm.json --out out/report.html
 
 test: setup
 	$(BIN)/pytest --numprocesses auto -q

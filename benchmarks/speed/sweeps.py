@@ -6,6 +6,9 @@ import json
 import shutil
 import time
 from collections.abc import Iterator
+from pathlib import Path
+
+from xopen import xopen
 
 from benchmarks.speed.harness import ARCHSIM, Bench, Row, run_once
 from simulator import Sweep
@@ -17,13 +20,18 @@ TINY_RUNS = 2000
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    yield _sixteen_machines(bench)
+    trace = bench.traces[0]
+    packed = bench.scratch / f"{trace.name}.gz"
+    with trace.open("rb") as plain, xopen(packed, "wb", compresslevel=1) as compressed:
+        shutil.copyfileobj(plain, compressed)
+    yield _sixteen_machines(bench, trace)
+    yield _sixteen_machines(bench, packed)
     yield _tiny_runs(bench)
 
 
-def _sixteen_machines(bench: Bench) -> Row:
+def _sixteen_machines(bench: Bench, trace: Path) -> Row:
     """The sweep's time includes its table, archive and report, and starts from an empty folder."""
-    trace, out = bench.traces[0], bench.scratch / "sweep"
+    out = bench.scratch / "sweep"
     grid = [f"--vary={key}={','.join(values)}" for key, values in VARY.items()]
     sweeps = []
     for _ in range(bench.repeats):

@@ -106,7 +106,8 @@ class Runs:
         outcomes = [
             name
             for name in known
-            if name.startswith("workload.") and len({each.get(name) for each in figures}) > 1
+            if name.startswith("workload.")
+            and len({each.get(name) for each in figures if not isinstance(each.get(name), str)}) > 1
         ]
         names = ["cycles", "seconds", "ipc", "weighted_speedup", *misses, "joules", *outcomes[:2]]
         return [

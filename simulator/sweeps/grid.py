@@ -82,7 +82,7 @@ def expand(
             options = _take_options(changes, signature)
             machine = base.set(changes)
             for source, entry in _set_workloads(named_sources, workload).items():
-                share_cores(programs_of(entry), machine.cores)
+                _check_fit(programs_of(entry), machine.cores)
                 for seed in seeds:
                     run_labels = {"source": source, **labels, "seed": seed}
                     run = Run(run_labels, entry, machine, options | {"seed": seed})
@@ -156,6 +156,12 @@ def _check_overlap(axes: Mapping[str, list[Case]], fixed: Mapping[str, Any]) -> 
             if key in owners:
                 raise InputError(f"{key} cannot be varied: it is already {owners[key]}")
             owners[key] = f"varied by {axis}"
+
+
+def _check_fit(programs: list[Source], cores: int) -> None:
+    for program, placed in zip(programs, share_cores(programs, cores), strict=True):
+        if placed is not program and not program.reads_ahead:  # live, so it cannot take turns
+            raise InputError(f"each of {program.name}'s {program.threads} threads needs a core")
 
 
 def _take_options(changes: dict[str, Any], signature: inspect.Signature) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from policies.replacement.fifo import Fifo
 from simulator import InputError, Machine, Sweep, simulate, simulate_mix, sweep
 from tests.sweeps.helpers import TINY, Loop, arithmetic, finished, noting, reads, write_din
 from traces import open_trace
+from workloads import ScalParC
 
 
 def test_every_combination_has_a_row_with_its_own_result():
@@ -101,6 +102,7 @@ def test_labels_tell_everything_apart(tmp_path):
         ({"vary": {"workload.lines": [1]}}, "no effect on a trace"),
         ({"vary": {"cores": [2, 1]}, "sources": [[reads("A"), reads("B")]]}, "as many cores"),
         ({"sources": Loop(), "vary": {"workload.line": [1]}}, "did you mean 'lines'"),
+        ({"sources": ScalParC(), "vary": {"workload.threads": [2, 3]}}, "3 threads needs a core"),
         ({"sources": ["gzip.xz"]}, "is not a source"),
         ({"sources": []}, "this one has 0"),
         ({"seeds": 10**12}, "from 1 to 100,000 runs"),

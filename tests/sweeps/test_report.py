@@ -86,8 +86,8 @@ def test_a_runs_report_in_a_browser(page, tmp_path):
     page.open(tmp_path / "run.html")
     figures = "CPI stack, Load latency, Mesh links, Counters over time, Energy, DRAM row buffers"
     assert texts(page, "figure h2") == figures.split(", ")
-    assert texts(page, "h1, .note p") == [MARKUP] * 2
-    assert texts(page, ".tiles b")[0] == "242,563"
+    assert texts(page, "h1, .note p") == [f"{MARKUP} run 1", MARKUP]
+    assert texts(page, ".tiles b")[0] == "242.6k"
     assert_sound(page, tmp_path / "run.html")
 
 
@@ -190,7 +190,7 @@ def test_the_baseline_and_statistic_take_effect(tmp_path):
         ),
         (
             {"machines": [Machine(), TINY], "limit": 0},
-            ["Speedup by source", "l1d.misses by source", "Where the cycles go"],
+            ["Speedup", "l1d.misses", "Where the cycles go"],
         ),
     ],
 )

@@ -18,6 +18,7 @@ from simulator.results.plots.style import (
     finish,
     name_ticks,
     number,
+    percent,
     stack,
     start,
     start_rows,
@@ -53,7 +54,7 @@ def latency_histogram(result: Result, ax: Axes | None = None) -> Figure:
     }
     ax = start(ax, "load latency, cycles", "share of loads")
     marks = ax.bar(range(len(lows)), list(shares.values()), 0.85, color=colour(0))
-    ax.bar_label(marks, fmt=_percent, size=8, color=INK, padding=2)
+    ax.bar_label(marks, fmt=percent, size=8, color=INK, padding=2)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.margins(y=0.1)
     name_ticks(ax, range(len(lows)), list(shares))
@@ -119,6 +120,7 @@ def over_time(result: Result, statistics: Sequence[str] = (), ax: Axes | None = 
     unit = "instructions" if "instructions" in intervals else "accesses"
     lengths = intervals.get("instructions") or np.add(intervals["loads"], intervals["stores"])
     edges = np.cumsum([0, *lengths])
+    visible = np.diff(edges) >= np.median(lengths) / 100  # a last scrap must not set the scale
     axes = [ax] * len(statistics)
     if ax is None:
         figure = Plot((SIZE[0], max(SIZE[1], 0.85 * len(statistics))), layout="constrained")
@@ -133,7 +135,7 @@ def over_time(result: Result, statistics: Sequence[str] = (), ax: Axes | None = 
         panel.xaxis.set_major_formatter(number)
         if ax is None:
             panel.set_title(name, loc="left", size=9, color=INK, pad=3)
-            panel.set_ylim(0, 1.1 * np.nanmax([*values, 0]) or 1)
+            panel.set_ylim(0, 1.1 * np.nanmax([*values[visible], 0]) or 1)
     return finish(panel, legend if ax else ())
 
 
@@ -141,13 +143,9 @@ def _shares(ax: Axes | None, amounts: Mapping[str, float], unit: str) -> Figure:
     ax = start_rows(ax, list(amounts), unit)
     marks = ax.barh(range(len(amounts)), list(amounts.values()), 0.65, color=colour(0))
     total = sum(amounts.values())
-    ax.bar_label(marks, fmt=lambda amount: _percent(amount / total), size=8, color=INK, padding=3)
+    ax.bar_label(marks, fmt=lambda amount: percent(amount / total), size=8, color=INK, padding=3)
     ax.margins(x=0.1)
     return finish(ax)
-
-
-def _percent(share: float) -> str:
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def _under(stats: Mapping[str, float], prefix: str) -> dict[str, float]:

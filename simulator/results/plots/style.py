@@ -15,6 +15,7 @@ COLOURS += ["#999933", "#aa4499", "#ddcc77", "#117733", "#882255", "#88ccee", "#
 MARKERS = "osD^vP*X"
 INK, GRID = "#333b47", "#e3e7ed"
 SIZE = (6.4, 3.4)  # inches
+LINE_HEIGHT = 0.18
 MOST_TICKS = 32
 
 
@@ -43,11 +44,12 @@ def start(ax: Axes | None, x: str = "", y: str = "", size: tuple[float, float] =
 
 def start_rows(ax: Axes | None, names: Sequence[Any], x: str, row_height: float = 0.26) -> Axes:
     """Axes with a named row for each, from the top down."""
-    ax = start(ax, x, size=(SIZE[0], min(max(0.8 + row_height * len(names), 2.2), 7)))
+    height = min(max(0.8 + row_height * len(names), 2.2), 7)
+    ax = start(ax, x, size=(SIZE[0], height))
     ax.grid(axis="y", visible=False)
     ax.grid(axis="x", color=GRID)
     ax.xaxis.set_major_formatter(FuncFormatter(number))
-    step = 1 + (len(names) - 1) // MOST_TICKS
+    step = 1 + (len(names) - 1) // int((height - 0.7) / LINE_HEIGHT)
     ax.set_yticks(range(0, len(names), step), list(map(text, names[::step])))
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax
@@ -55,7 +57,7 @@ def start_rows(ax: Axes | None, names: Sequence[Any], x: str, row_height: float 
 
 def stack(ax: Axes | None, names: Sequence[Any], parts: Mapping[str, Any], unit: str) -> Figure:
     """A stacked bar for each name. A part keeps its colour whichever others are empty."""
-    ax, legend = start_rows(ax, names, unit), []
+    ax, legend = start_rows(ax, names, unit, 0.2 if len(names) <= 16 else 0.09), []
     left = np.zeros(len(names))
     for index, (part, amounts) in enumerate(parts.items()):
         if (widths := np.nan_to_num(amounts)).any():
@@ -102,6 +104,10 @@ def text(value: Any, longest: int = 44) -> str:
     if len(plain) > longest:
         plain = f"{plain[: longest // 2]}…{plain[1 - longest // 2 :]}"
     return plain.replace("$", r"\$")
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def number(value: float, _position: float = 0) -> str:

@@ -25,6 +25,7 @@ from simulator.results.plots.style import (
     finish,
     name_ticks,
     number,
+    percent,
     stack,
     start,
     start_rows,
@@ -181,7 +182,7 @@ def winners(
     if len(columns) <= 8 and len(rows) <= 16:
         for x, y, tied, margin in zip(xs, ys, best["best"], best["margin"], strict=True):
             words = f"{len(tied)} tie" if len(tied) > 1 else text(tied[0], 50 // len(columns))
-            words += f"\nby {margin:.1%}" if len(tied) == 1 and margin == margin else ""
+            words += f"\nby {percent(margin)}" if len(tied) == 1 and margin == margin else ""
             ink = "white" if len(tied) == 1 else INK
             ax.text(x, y, words, ha="center", va="center", size=8, color=ink, in_layout=False)
     names = [*contenders, "tie"][: len(contenders) + (len(contenders) in cells)]

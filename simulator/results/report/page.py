@@ -68,13 +68,13 @@ def write_report(
         return Runs(runs.outcomes, runs.provenance, comparison)
 
     script = (TEMPLATES / "table.js").read_text(encoding="utf-8")
-    detailed = [part.outcomes[0].result for part in singles[:MOST_RUNS_IN_DETAIL]]
+    detailed = [part.outcomes[0] for part in singles[:MOST_RUNS_IN_DETAIL]]
     page = (
         _templates()
         .get_template("page.html")
         .render(
             sweeps=[describe_sweep(chosen(runs)) for runs in sweeps],
-            runs=[describe_run(result) for result in detailed if result],
+            runs=[describe_run(o.result, o.labels["machine"]) for o in detailed if o.result],
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )

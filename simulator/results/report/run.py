@@ -11,6 +11,7 @@ from simulator.errors import InputError
 from simulator.machine.settings import flatten
 from simulator.machine.units import format_bytes
 from simulator.results import plots
+from simulator.results.plots.style import number
 from simulator.results.report.panels import Panel, panel
 from simulator.results.result import Result
 from simulator.results.summary import CACHES
@@ -38,13 +39,18 @@ FIGURES: list[tuple[str, str, Callable[[Result], Figure]]] = [
 ]
 
 
-def describe_run(result: Result) -> dict[str, Any]:
+def describe_run(result: Result, name: str = "") -> dict[str, Any]:
     """What templates/run.html shows."""
     stats, machine = result.stats, result.machine
     return {
         "title": " + ".join(result.run.get("sources", [])) or "A run",
+        "name": name,
         "facts": list(_facts(result)),
-        "tiles": [(stats[name], label) for name, label in TILES.items() if name in stats],
+        "tiles": [
+            (number(float(f"{stats[name]:.4g}")), label)
+            for name, label in TILES.items()
+            if name in stats
+        ],
         "notes": result.notes,
         "caches": [_cache(name, machine[name], stats) for name in CACHES if name in machine],
         "panels": list(_panels(result)),

@@ -105,8 +105,8 @@ def _choose_contest(table: pd.DataFrame, runs: Runs) -> _Contest | None:
     among = next(iter(baseline), max(reversed(varied), key=preference))
     first = table[among][table[statistic].notna().idxmax()]
     numbers = [name for name in headline if pd.api.types.is_numeric_dtype(table[name])]
-    outcomes = [name for name in numbers if name.startswith("workload.")]
-    extras = [*misses[:1], *({"weighted_speedup"} & {*numbers}), *outcomes[:1]]
+    own = [name for name in numbers if name.startswith(("weighted_speedup", "workload."))]
+    extras = [*misses[:1], *own[:1]]
     extras = [name for name in extras if name != statistic]
     return _Contest(table, among, baseline or {among: first}, statistic, extras)
 
@@ -175,4 +175,4 @@ def _measures(
         name = "Speedup" if y == "speedup" else f"Relative {y}" if base else y
         draw = functools.partial(plot, contest.table, y, x, [hue] if hue else [], base)
         title = f"{name} as {x} varies" if plot is plots.curves else f"{name} by {x}"
-        yield panel(title, caption, draw)
+        yield panel(title if contest.table[x].nunique() > 1 else name, caption, draw)
