@@ -49,6 +49,8 @@ class Experiment(Options):
             raise InputError(f"{path}: {error.strerror}") from None
         except ValueError as error:
             raise InputError(f"{path}: {error}") from None
+        if overrides.keys() & {"seed", "seeds"}:
+            values = {key: value for key, value in values.items() if key not in ("seed", "seeds")}
         for key, value in overrides.items():
             values[key] = values.get(key, {}) | value if isinstance(value, dict) else value
         return cls(**values)

@@ -22,6 +22,7 @@ SOME_FAILED = 1  # the exit status
 
 
 def command(
+    context: typer.Context,
     sources: Annotated[
         list[str],
         Argument(
@@ -71,26 +72,21 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Run every combination of sources, machines, settings and seeds."""
-    flags = {
+    parsed = {
         "machines": [name for given in machines or [] for name in _values("--machine", given)],
         "vary": _parse_vary(vary or []),
         "set": options.parse_changes(changes),
         "baseline": options.parse_changes(baseline),
-        "statistic": statistic,
-        "seeds": seeds,
-        "seed": seed,
-        "functional": functional,
-        "fast_forward": fast_forward,
-        "warmup": warmup,
-        "ignore_sizes": ignore_sizes,
-        "format": format,
-        "interval": interval,
-        "weighted_speedup": weighted_speedup,
-        "sample": sample,
-        "out": out,
     }
-    given = {key: value for key, value in flags.items() if value}
-    experiment = _experiment(sources, given | ({} if limit is None else {"limit": limit}))
+    # Only what was typed, so that an experiment file keeps the rest, and `--warmup 0` counts.
+    typed = {
+        name: value
+        for name, value in context.params.items()
+        if (origin := context.get_parameter_source(name)) and origin.name == "COMMANDLINE"
+    }
+    plain = set(Experiment.model_fields) - {"sources", "changes"}
+    flags = {name: value for name, value in typed.items() if name in plain}
+    experiment = _experiment(sources, flags | {k: v for k, v in parsed.items() if v})
     sweep = experiment.sweep()
     if dry_run:
         labels = [run.labels for run in sweep.runs]
@@ -106,7 +102,7 @@ def command(
     files = [str(experiment.out / name) for name in names] if experiment.out else []
     if json:
         rows = [o.labels | ({"error": o.error} if o.error else o.figures()) for o in runs.outcomes]
-        print_json({**progress.state._asdict(), "files": files, "runs": rows})
+        print_json({**progress.state._asdict(), "files": files, "notes": runs.notes(), "runs": rows})
     else:
         _print(runs, progress.state, files)
     if runs.failures:
@@ -162,7 +158,10 @@ def _print(runs: Runs, state: Progress, files: list[str]) -> None:
     print_table(names, ([row.get(name) for name in names] for row in cells))
     if len(shown) < len(runs.outcomes):
         print(f"... and {len(runs.outcomes) - len(shown):,} more rows")
-    print(f"\n{state.done - state.failed:,} run, {state.reused:,} reused, {state.failed:,} failed")
+    print()
+    for note in runs.notes()[:MOST_ROWS_PRINTED]:
+        print("Note:", note)
+    print(f"{state.done - state.failed:,} run, {state.reused:,} reused, {state.failed:,} failed")
     for failure in runs.failures[:MOST_ROWS_PRINTED]:
         print(f"failed: {failure}: {failure.error}")
     if files:

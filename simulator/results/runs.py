@@ -5,7 +5,7 @@ import dataclasses
 import io
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -88,6 +88,25 @@ class Runs:
     @property
     def failures(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.error is not None]
+
+    def notes(self) -> list[str]:
+        """Those of all the results, each once."""
+        return list(dict.fromkeys(n for o in self.outcomes if o.result for n in o.result.notes))
+
+    def warnings(self) -> Iterator[str]:
+        """What makes rows less than they seem: nothing measured, or a key that did nothing."""
+        done = [(outcome, outcome.figures()) for outcome in self.outcomes if outcome.result]
+        work = ("instructions", "loads", "stores")
+        empty = [o for o, figures in done if "loads" in figures and not any(map(figures.get, work))]
+        if empty:
+            yield f"{len(empty):,} of the runs measured nothing; the first: {empty[0]}"
+        for key in self.distinguishing():
+            alike = collections.defaultdict(list)
+            for outcome, figures in done if key not in ("source", "seed") else ():
+                alike[describe(outcome.labels | {key: ""})].append(figures)
+            groups = [group for group in alike.values() if len(group) > 1]
+            if groups and all(figures == group[0] for group in groups for figures in group):
+                yield f"varying {key} changed no figure"
 
     def distinguishing(self) -> list[str]:
         """The keys that tell the runs apart."""

@@ -190,7 +190,10 @@ def _take_options(changes: dict[str, Any], signature: inspect.Signature) -> dict
 
 def _set_workloads(sources: dict[str, Entry], changes: Mapping[str, Any]) -> dict[str, Entry]:
     def change(source: Source) -> Source:
-        return source.set(own) if own and isinstance(source, Settings) else source
+        try:
+            return source.set(own) if own and isinstance(source, Settings) else source
+        except InputError as error:
+            raise InputError(f"the workload {source.name}: {error}") from None
 
     own = {key.removeprefix(WORKLOAD): value for key, value in changes.items()}
     programs = (program for entry in sources.values() for program in programs_of(entry))

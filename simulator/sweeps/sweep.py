@@ -117,6 +117,8 @@ class Sweep:
             log.warning(
                 "%d of %d runs failed; the first: %s", len(runs.failures), len(keys), failure.error
             )
+        for warning in runs.warnings():
+            log.warning("%s", warning)
         return runs
 
 

@@ -36,6 +36,7 @@ def test_a_sweep_writes_its_table_and_report_and_resumes(archsim, tmp_path):
     assert table["source"].tolist() == ["a.din"] * 2 + ["g++.din+a.din"] * 2
     assert table["l1d.misses"].tolist() == [3, 4, 5, 6]
     assert (tmp_path / "o/report.html").exists()
+    assert "is an input" in archsim("report", "o", "--out", "o/results.csv").err
     again = archsim(*line.split(), "--no-report", "--json").json()
     assert (again["done"], again["reused"], len(again["files"])) == (0, 4, 2)
     assert not (tmp_path / "o/report.html").exists()
@@ -101,6 +102,26 @@ def test_a_failed_run_sets_the_exit_status(archsim, tmp_path):
     assert "1 run, 0 reused, 1 failed" in printed.out
     assert pd.read_csv("o/results.csv")["error"].notna().tolist() == [True, False]
     assert "1 of 2 runs failed" in (tmp_path / "o/report.html").read_text()
+
+
+def test_typed_options_override_a_file_even_with_their_defaults(archsim, tmp_path):
+    (tmp_path / "e.toml").write_text('sources = "a.din"\nseed = 5\nwarmup = 2')
+    for flags, rows in [
+        ([], [(5, 3)]),
+        (["--seed", 0, "--warmup", 0], [(0, 5)]),
+        (["--seeds", 2], [(0, 3), (1, 3)]),
+    ]:
+        printed = archsim("sweep", "e.toml", *flags, *QUICK)
+        assert [(row["seed"], row["loads"]) for row in printed.json()["runs"]] == rows
+
+
+def test_empty_runs_and_idle_keys_are_pointed_out(archsim, caplog):
+    vary = ["--vary", "warmup=0,9", "--vary", "l2.latency=10,20"]
+    printed = archsim("sweep", "a.din", "--functional", *vary, "--jobs", 1)
+    assert "Note: A thread of a.din ended before the measured region began" in printed.out
+    empty, idle = (r.message for r in caplog.records if r.name == "archsim.sweeps")
+    assert empty.startswith("2 of the runs measured nothing")
+    assert idle == "varying l2.latency changed no figure"
 
 
 def test_a_dry_run_only_lists(archsim, tmp_path):

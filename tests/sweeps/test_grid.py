@@ -101,7 +101,7 @@ def test_labels_tell_everything_apart(tmp_path):
         ({"vary": {"cores": [2], "d": {"a": {"cores": 3}}}}, "already varied by cores"),
         ({"vary": {"workload.lines": [1]}}, "no effect on a trace"),
         ({"vary": {"cores": [2, 1]}, "sources": [[reads("A"), reads("B")]]}, "as many cores"),
-        ({"sources": Loop(), "vary": {"workload.line": [1]}}, "did you mean 'lines'"),
+        ({"sources": Loop(), "vary": {"workload.line": [1]}}, "workload loop: .* mean 'lines'"),
         ({"sources": ScalParC(), "vary": {"workload.threads": [2, 3]}}, "3 threads needs a core"),
         ({"sources": ["gzip.xz"]}, "is not a source"),
         ({"sources": []}, "this one has 0"),

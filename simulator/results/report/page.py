@@ -15,7 +15,7 @@ from simulator.files import check_output
 from simulator.results.report.run import describe_run
 from simulator.results.report.sweep import describe_sweep
 from simulator.results.result import Result
-from simulator.results.runs import HDF5, Comparison, Runs
+from simulator.results.runs import CSV, HDF5, Comparison, Runs
 from simulator.results.text import format_value
 from simulator.results.writing import writing
 
@@ -51,7 +51,7 @@ def write_report(
     """
     given = [results] if isinstance(results, (Result, Runs, str, os.PathLike)) else list(results)
     files = [Path(each) for each in given if not isinstance(each, (Result, Runs))]
-    check_output(path, [*files, *(folder / HDF5 for folder in files)])
+    check_output(path, [*files, *(folder / name for folder in files for name in (CSV, HDF5))])
     parts = [_as_runs(each, number) for number, each in enumerate(given, 1)]
     singles = [p for p in parts if len(p.outcomes) == 1 and p.outcomes[0].result]
     by_keys: dict[Any, list[Runs]] = {}
