@@ -102,7 +102,9 @@ def command(
     files = [str(experiment.out / name) for name in names] if experiment.out else []
     if json:
         rows = [o.labels | ({"error": o.error} if o.error else o.figures()) for o in runs.outcomes]
-        print_json({**progress.state._asdict(), "files": files, "notes": runs.notes(), "runs": rows})
+        print_json(
+            {**progress.state._asdict(), "files": files, "notes": runs.notes(), "runs": rows}
+        )
     else:
         _print(runs, progress.state, files)
     if runs.failures:
