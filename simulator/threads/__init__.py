@@ -4,15 +4,18 @@ from simulator.compiler.tracing import just_loaded, skippable, untraced
 from simulator.threads.operations import compute
 from simulator.threads.program import Program, Thread
 from simulator.threads.recording import RunRecording
+from simulator.threads.tuning import Tuning, tune_skipping
 from simulator.threads.workload import Workload
 
 __all__ = [
     "Program",
     "RunRecording",
     "Thread",
+    "Tuning",
     "Workload",
     "compute",
     "just_loaded",
     "skippable",
+    "tune_skipping",
     "untraced",
 ]

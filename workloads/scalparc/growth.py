@@ -26,6 +26,8 @@ SPLIT = np.dtype([("score", np.float64), ("position", np.int64)], align=True)
 
 OPEN = -2  # the attribute of a node that has yet to be split
 SKIPPED = -1
+SUBSTITUTES = ["last-point", "random", "exact"]
+LAST_POINT, RANDOM, EXACT = range(3)
 CLAIMS = 0  # the lock
 FIRST, END, NEXT, DEPTH = range(4)
 RANDOM_STATE, SUBSTITUTED, SUBSTITUTED_RIGHTLY = range(3)
@@ -45,7 +47,7 @@ class Work(NamedTuple):
     tallies: NDArray[np.int64]  # by thread, and not simulated
     max_depth: int
     min_split: int
-    guesses_at_random: bool
+    substitute: int
     margin: int
 
 
@@ -123,40 +125,37 @@ def _scan(thread: Thread, work: Work, node: int, attribute: int, best: Any) -> N
 
     best_score, best_position, label, doubtful = -1.0, 0, int(work.nodes[node].label), 0
     for position in range(len(marks)):
-        mark, integer = skippable(marks, position, SKIPPED), 26
+        mark = skippable(marks, position, SKIPPED)
         if mark == SKIPPED:
-            truth = untraced(marks)[position] >> 1
-            label = _substitute(thread, work, label, truth)
+            mark = _substitute(thread, work, label, untraced(marks)[position])
             # The right side is what is left of the true counts, so each wrong guess strays into
             # it. The last few records would then look purer than any real split.
             doubtful += work.margin
-        else:
-            label = mark >> 1
-            remaining = len(marks) - position
-            if mark & 1 and position and remaining > doubtful:
-                score = left_squares / position + right_squares / remaining
-                compute(thread, floating=6, float_divide=2)
-                integer += 3
-                if score > best_score:
-                    best_score, best_position = score, position
+        label, remaining = mark >> 1, len(marks) - position
+        score = left_squares / position + right_squares / remaining
+        if score > best_score and mark & 1 and position and remaining > doubtful:
+            best_score, best_position = score, position
         on_left, on_right = left[label], right[label]
         left[label], right[label] = on_left + 1, on_right - 1
         left_squares += 2 * on_left + 1
         right_squares -= 2 * on_right - 1
-        compute(thread, integer=integer)
+        compute(thread, integer=28, floating=6, float_divide=2)
     best.score, best.position = best_score, best_position
 
 
 @kernel
 def _substitute(thread: Thread, work: Work, last: int, truth: int) -> int:
-    tally, guess = work.tallies[thread.number], last
-    if work.guesses_at_random:
+    """A mark for a skipped record. A guess cannot know of a new value, so no split falls there."""
+    tally, mark = work.tallies[thread.number], 2 * last
+    if work.substitute == RANDOM:
         tally[RANDOM_STATE] = tally[RANDOM_STATE] * 6364136223846793005 + 1442695040888963407
-        guess = (tally[RANDOM_STATE] >> 32 & 0xFFFFFFFF) * work.counts.shape[1] >> 32
+        mark = 2 * ((tally[RANDOM_STATE] >> 32 & 0xFFFFFFFF) * work.counts.shape[1] >> 32)
         compute(thread, integer=3, multiply=2)
+    elif work.substitute == EXACT:
+        mark = truth
     tally[SUBSTITUTED] += 1
-    tally[SUBSTITUTED_RIGHTLY] += guess == truth
-    return guess
+    tally[SUBSTITUTED_RIGHTLY] += mark >> 1 == truth >> 1
+    return mark
 
 
 @kernel

@@ -45,7 +45,9 @@ class ScalParC(Workload):
     data_seed: int = setting(0, "Seeds the generator and the split, whatever the run's seed", ge=0)
     max_depth: int | None = setting(None, "Levels of splits at most", ge=0, le=2**31)
     min_split: int = setting(2, "The fewest points in a node that is split", ge=2, le=2**31)
-    substitute: Literal["last-point", "random"] = setting("last-point", "A skipped point's class")
+    substitute: Literal["last-point", "random", "exact"] = setting(
+        "last-point", "A skipped point's class; exact keeps the tree, to show the timing alone"
+    )
     margin: int = setting(
         4, "A split needs so many points to its right for each one skipped", ge=0, le=1000
     )
@@ -68,6 +70,8 @@ class ScalParC(Workload):
     def unused(self) -> dict[str, str]:
         own_data = self.table or self.features is not None
         unused = dict.fromkeys(GENERATOR_SETTINGS if own_data else (), "the points are your own")
+        if self.substitute == "exact":
+            unused["margin"] = "an exact substitute is never wrong"
         return unused if self.table else unused | {"label": "there is no table"}
 
     def files(self) -> list[Path]:
@@ -105,8 +109,8 @@ class ScalParC(Workload):
             tallies=tallies,
             max_depth=count if self.max_depth is None else self.max_depth,
             min_split=self.min_split,
-            guesses_at_random=self.substitute == "random",
-            margin=self.margin,
+            substitute=growth.SUBSTITUTES.index(self.substitute),
+            margin=0 if self.substitute == "exact" else self.margin,
         )
         sort_into(work.lists, training)
         work.nodes["end"][0] = count

@@ -1,0 +1,57 @@
+"""`archsim skip`: the policy and ratio that save the most time within a bound on accuracy."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from simulator.cli import options
+from simulator.cli.output import print_json, print_table
+from simulator.cli.sources import input_files, prepare
+from simulator.errors import InputError
+from simulator.files import atomic_output, check_output
+from simulator.threads import Workload, tune_skipping
+from simulator.threads.tuning import RATIOS
+
+PICTURES = (".png", ".pdf", ".svg")
+
+
+def command(
+    workload: Annotated[str, Argument(help="A live workload, such as scalparc.")],
+    max_loss: Annotated[float, Option(help="Validation accuracy that may be lost.")] = 0.01,
+    policies: Annotated[
+        str, Option(metavar="A,B", help="Those to try; by default all that suit the machine.")
+    ] = "",
+    ratios: Annotated[str, Option(metavar="A,B", help="Those to try.")] = ",".join(
+        map(str, RATIOS)
+    ),
+    seeds: Annotated[int, Option(min=1, help="Runs of each, which are averaged.")] = 3,
+    machine: options.MachineName = "flat4",
+    changes: options.Changes = None,
+    jobs: Annotated[int | None, Option(min=1, help="Processes; one for each core.")] = None,
+    plot: Annotated[Path | None, Option(metavar="FILE.png", help="Save the front.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Find the skipping policy and ratio that save the most time for a given loss of accuracy."""
+    parsed = options.parse_changes(changes)
+    for key in {"skip.policy", "skip.ratio"} & parsed.keys():
+        raise InputError(f"{key} is what is searched for; use --policies and --ratios")
+    (source,), resolved = prepare([workload], machine, parsed, None)
+    if not isinstance(source, Workload):
+        raise InputError(f"{workload} is a trace, and only a live workload has an accuracy")
+    if plot:
+        check_output(plot, input_files([source], machine, parsed))
+        if plot.suffix.lower() not in PICTURES:
+            raise InputError(f"end {plot} in one of {', '.join(PICTURES)}")
+    names, shares = (
+        [w.strip() for w in text.split(",") if w.strip()] for text in (policies, ratios)
+    )
+    tuning = tune_skipping(source, resolved, max_loss, names, shares, seeds=seeds, jobs=jobs)
+    if plot:
+        with atomic_output(plot) as partial:
+            tuning.plot().savefig(partial, format=plot.suffix[1:].lower())
+    if json:
+        return print_json({"best": tuning.best, "table": tuning.table.to_dict("records")})
+    table = tuning.table.assign(on_front=tuning.table["on_front"].map({True: "yes", False: ""}))
+    print_table(list(table), table.to_numpy().tolist())
+    print("\nBest: policy {policy}, ratio {ratio:g}, saving {saving:.1%}".format(**tuning.best))
