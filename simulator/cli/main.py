@@ -22,6 +22,7 @@ COMMANDS = {
     "select": "select",
     "sample": "sample",
     "dvs": "dvs",
+    "skip": "skip",
     "check": "check",
     "list": "listing",
     "machine": "machine",
