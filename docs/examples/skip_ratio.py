@@ -1,0 +1,34 @@
+"""Choose a skip ratio for a decision tree on your own CSV, under a 2% loss of accuracy.
+
+Writes loans.csv, which stands in for your table.
+"""
+
+import numpy as np
+import pandas as pd
+
+from simulator import Machine, simulate, sweep
+from workloads.scalparc import ScalParC
+
+rng = np.random.default_rng(0)
+loans = pd.DataFrame(rng.random((12_000, 4)).round(4), columns=["income", "debt", "age", "rent"])
+loans["repaid"] = np.where(loans.income + 0.3 * loans.age > loans.debt + 0.15, "yes", "no")
+loans.to_csv("loans.csv", index=False)
+
+# The ratio is chosen on validation points, so that the test points can judge that choice.
+tree = ScalParC(table="loans.csv", label="repaid", validation_share=0.2, max_depth=6)
+# Skipping pays only where loads miss, so the caches are shrunk to suit so small a table.
+machine = Machine.load("flat4").set({"l1d.size": "4KiB", "l2.size": "16KiB"})
+exact = simulate(tree, machine)
+
+ratios = {"skip.ratio": [0.01, 0.03, 0.1, 0.3, 0.6]}
+table = sweep([tree], machine.set({"skip.policy": "dasm"}), ratios, jobs=1)
+table["speedup"] = exact.stats["seconds"] / table["seconds"]
+table["loss"] = 1 - table["workload.validation_accuracy"] / exact.workload["validation_accuracy"]
+print(table[["skip.ratio", "speedup", "loss"]].to_string(index=False))
+
+# A few thousand points measure the loss only to about 1%, so half of the 2% is kept in hand.
+allowed = table[table["loss"] < 0.01]
+best = allowed.loc[allowed["speedup"].idxmax()]
+test_loss = 1 - best["workload.accuracy"] / exact.workload["accuracy"]
+print(f"Skip {best['skip.ratio']:.0%}: {best['speedup']:.2f} times as fast.")
+print(f"On the test points, that loses {test_loss:.1%} of the accuracy.")

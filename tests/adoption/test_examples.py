@@ -1,0 +1,72 @@
+"""The scripts of docs/examples run from another folder, and find what they set out to."""
+
+import shutil
+import sys
+import types
+
+import pytest
+
+from tests.conftest import ROOT, missing
+
+EXAMPLES = ROOT / "docs/examples"
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """Run a script as the main program in an empty folder, and give its variables."""
+
+    def run(name):
+        path, script = EXAMPLES / f"{name}.py", types.ModuleType("__main__")
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setitem(sys.modules, "__main__", script)
+        exec(compile(path.read_text(), path, "exec"), vars(script))
+        return script
+
+    return run
+
+
+def test_the_l2_size_at_which_misses_level_off(example, tmp_path):
+    for program in ("valgrind", "gzip"):
+        if not shutil.which(program):
+            missing(f"{program} is not installed")
+    found = example("size_l2")
+    misses = found.table["l2.misses"].tolist()
+    assert misses == sorted(misses, reverse=True)  # LRU, with each set split in two at each step
+    assert misses[0] > 1.5 * misses[-1]
+    assert found.enough in ("128KiB", "256KiB", "512KiB")  # gzip's window and hash chains
+    assert (tmp_path / "l2_size.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_own_policies_beside_drrip_and_belady(example, tmp_path):
+    misses = example("own_policies").misses
+    assert misses.shape == (3 * 2, 4)
+    assert (misses["belady"] <= misses[["drrip", "newest"]].min(axis=1)).all()
+    loop, gzip = misses.loc["loop"], misses.loc["gzip"]
+    assert (loop["newest"] == loop["belady"]).all()  # evicting the newest is optimal on a loop
+    assert (loop["drrip+ahead"] < loop["belady"]).all()
+    assert (gzip["newest"] > gzip["drrip"]).all()
+    assert (tmp_path / "policies.png").exists() and (tmp_path / "own_policies/report.html").exists()
+
+
+def test_false_sharing_is_seen_and_fixed(example):
+    found = example("false_sharing")
+    assert found.packed.workload == found.padded.workload == {"total": sum(range(32_000))}
+    assert found.packed.stats["l1d.coherence_misses"] > 10_000
+    assert found.padded.stats["l1d.coherence_misses"] == 0
+    assert found.speedup > 5
+
+
+def test_a_skip_ratio_within_the_loss_of_accuracy(example):
+    found = example("skip_ratio")
+    assert found.exact.workload["accuracy"] > 0.9
+    assert found.table["loss"].max() > 0.02  # so there was a choice to make
+    assert found.best["speedup"] > 1.01
+    assert found.test_loss < 0.02
+
+
+def test_dvs_rules_help_an_unseen_trace(example):
+    found = example("dvs_rules")
+    governed, full_speed = found.governed.stats, found.full_speed.stats
+    assert governed["edp"] < 0.9 * full_speed["edp"]
+    assert governed["seconds"] > full_speed["seconds"]
+    assert governed["dvs.transitions"] > 6  # more than going straight to the lowest levels
