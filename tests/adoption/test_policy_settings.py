@@ -68,7 +68,7 @@ def test_a_cache_policys_setting_changes_its_misses(role, name, key, value):
 def test_a_skipping_policys_setting_changes_the_time(name, key, value):
     machine = BASE.set(MESH | {"core.model": "in-order", "dram.device": "ddr-800"})
     machine = machine.set({"mesh.rows": 6, "mesh.columns": 6, "l3.banks": 32, "skip.ratio": 0.2})
-    machine = machine.set({"skip.policy": name})
+    machine = machine.set({"skip.policy": name, "skip.latency": 1})  # so even a hit saves time
     # Four marked loads to a line, among lines of which about half have been seen before.
     lines = np.random.default_rng(0).zipf(1.1, 1000) % 2**20
     program = from_arrays((64 * lines[:, None] + [0, 16, 32, 48]).ravel(), Kind.SKIPPABLE_LOAD)
