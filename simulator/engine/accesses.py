@@ -40,7 +40,8 @@ def stays_in_l1(chip: Chip, cache: Cache, address: int, size: int, writes: bool)
         if slot == NONE or cache.lines[slot, CONTENDED]:
             return False
         arrival = chip.timeline.cells[cache.first_arrival + slot]
-        if cache.coherent and not has_arrived(chip.cores[cache.core], cache, arrival):
+        in_order = cache.coherent or len(chip.skipper.policies) > 0  # a policy asks if it is here
+        if in_order and not has_arrived(chip.cores[cache.core], cache, arrival):
             return False
         if writes and cache.lines[slot, STATE] != MODIFIED:
             return False
