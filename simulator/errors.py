@@ -18,4 +18,5 @@ def unknown_name(what: str, name: str, known: Iterable[str]) -> InputError:
     folded = {each.lower(): each for each in names}
     nearest = difflib.get_close_matches(name.lower(), folded, n=1, cutoff=0.5)
     hint = f"did you mean {folded[nearest[0]]!r}?" if nearest else f"choose from {', '.join(names)}"
+    hint = hint if names else "there are none"
     return InputError(f"unknown {what} {name!r}; {hint}")

@@ -117,6 +117,7 @@ class Cache(Struct):
     bank_lookups: Vector[np.int64]
     writebacks: int = 0
     evictions: int = 0
+    bypasses: int = 0
     upgrades: int = 0
     invalidations: int = 0
     back_invalidations: int = 0

@@ -272,6 +272,7 @@ def _bypass(chip: Chip, cache: Cache, request: Request, reply: Reply) -> Reply:
     if cache.inclusive:
         cache.tags.place.failed = True
         raise ValueError("an inclusive cache cannot be bypassed")
+    cache.bypasses += 1
     line = shift_right(request.address, cache.line_shift)
     clear_filter(cache, line)
     time = reply.time

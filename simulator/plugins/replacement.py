@@ -14,7 +14,7 @@ from simulator.plugins.state import register, table
 # Why a cache is being accessed.
 READ, WRITE, FETCH, WRITEBACK, PREFETCH = range(5)
 
-BYPASS = -1  # a victim that means "do not keep the new line"
+BYPASS = -(2**30)  # a victim that means "do not keep the new line"; -1 is usually a mistake
 UNCHOSEN = -2
 
 # An entry of an oracle's future holds a look-up's next use, above the low bits of its line.

@@ -66,7 +66,11 @@ def run_file(path: Path) -> types.ModuleType:
     try:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
-        raise PolicyError(f"{path}: {explain_failure(error)}") from error
+        cause = explain_failure(error)
+        if getattr(error, "code", None) == "model-field-missing-annotation":
+            constant = str(error).split("`")[1]
+            cause = f"`{constant}` in a class needs a type, as in `n: int = 0`"
+        raise PolicyError(f"{path}: {cause}") from error
     finally:
         sys.meta_path.remove(helpers)
         sys.path.remove(helpers.folder)

@@ -18,7 +18,7 @@ CYCLE_CAUSES = ["l1", "l2", "l3", "other_core", "memory", "base", "fetch", "stor
 CYCLE_CAUSES += ["tlb", "execute", "sync", "idle"]
 
 _CACHE_FIELDS = ["writebacks", "evictions", "upgrades", "invalidations", "back_invalidations"]
-_CACHE_FIELDS += ["line_crossings", "bytes_in", "bytes_out"]
+_CACHE_FIELDS += ["bypasses", "line_crossings", "bytes_in", "bytes_out"]
 
 
 @dataclasses.dataclass(frozen=True)

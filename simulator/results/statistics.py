@@ -62,6 +62,7 @@ CACHE = [
     Statistic("C.mpki", "Misses per thousand instructions"),
     Statistic("C.upgrades", "Hits that needed other cores' copies invalidated first"),
     Statistic("C.evictions", "Valid lines replaced"),
+    Statistic("C.bypasses", "New lines that the policy chose not to keep"),
     Statistic("C.writebacks", "Dirty victims sent down. Nothing is flushed at the end"),
     Statistic("C.writebacks_in", "Lines received from above; clean ones too, if exclusive"),
     Statistic("C.writeback_misses", "Those that missed"),

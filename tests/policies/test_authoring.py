@@ -109,6 +109,19 @@ def test_a_setting_is_reached_by_its_dotted_key():
         machine.set({"l1.replacement.wya": 1})
 
 
+def test_a_victim_of_minus_one_is_a_mistake_and_not_a_bypass():
+    with pytest.raises(PolicyError, match="a way that does not exist"):
+        counts(trace([A, B, C]), 1, 2, Spy(way=-1))
+    assert counts(trace([A, B, C]), 1, 2, Spy(way=BYPASS))["l1.bypasses"] == 1
+
+
+def test_a_constant_without_a_type_is_explained(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text("from simulator.plugins import *\nclass Mine(Replacement):\n    depth = 4\n")
+    with pytest.raises(InputError, match="`depth = 4` in a class needs a type"):
+        Machine(l1=cache(1, 2, f"{file}:Mine"))
+
+
 def test_bypass_keeps_the_old_lines_and_loses_no_write():
     stats = counts(trace([A, B, C, C, A, B], kind=[0, 0, 1, 1, 0, 0]), 1, 2, Spy(way=BYPASS))
     assert (stats["misses"], stats["evictions"], stats["memory.writes"]) == (4, 0, 2)
