@@ -73,8 +73,8 @@ def compare(
     least = goal.cost(*np.array(samples.total(clairvoyant)))
 
     def outcome(label: str, joules: float, seconds: float, transitions: Any) -> Outcome:
-        gap = float(goal.cost(*np.array([joules, seconds])) / least - 1)
-        slowdown = seconds / samples.total(-1)[1] - 1
+        gap = _excess(float(goal.cost(*np.array([joules, seconds])) / least))
+        slowdown = _excess(seconds / samples.total(-1)[1])
         edp = joules * seconds
         return Outcome(samples.name, label, joules, seconds, edp, gap, slowdown, transitions)
 
@@ -84,3 +84,8 @@ def compare(
         stats = result.stats
         outcomes.append(outcome(label, stats["joules"], stats["seconds"], stats["dvs.transitions"]))
     return Comparison(outcomes, results)
+
+
+def _excess(ratio: float) -> float:
+    """Equal runs that were summed in different orders give exactly 0."""
+    return round(ratio, 12) - 1

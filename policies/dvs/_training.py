@@ -1,6 +1,7 @@
 """From samples to rules."""
 
 import itertools
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -80,9 +81,16 @@ def learn(
     fit = _Fit(programs, training, domains, states, table)
     attempts = [fit.attempt((seed + n) % 2**32) for n in range(training.attempts)]
     error, count, rules, predictions = min(attempts, key=lambda attempt: attempt[:2])
+    taken, bins = sum(len(p.joules) for p in programs), math.prod(training.bins.values())
+    if taken < bins:
+        bins := math.prod(training.bins.values())
+    ):
+        logging.getLogger("archsim.dvs").warning(
+            "only %d samples for %d bins: train on longer runs, or lower train.sample", taken, bins
+        )
     report = {
         "programs": [samples.name for samples in programs],
-        "samples": sum(len(samples.joules) for samples in programs),
+        "samples": taken,
         "states": len(table),
         "states_covered": int((table != UNCOVERED).sum()),
         "rule_error": error,

@@ -108,6 +108,8 @@ def compare(
         resolved.set({"dvs.policy": name})  # refused now, rather than after the samples
     inputs = input_files(sources, machine, parsed | others | {"rules": path})
     if out:
+        if (out / "results.h5").exists():
+            raise InputError(f"{out} holds a sweep, whose results.csv would be replaced")
         out.mkdir(parents=True, exist_ok=True)
         for existing in [out / "results.csv", *out.glob("*.png")]:
             check_output(existing, inputs)

@@ -112,7 +112,8 @@ class DvsSettings(Settings):
     def unused(self) -> dict[str, str]:
         governor, unused = self.policy.policy, {}
         if not governor.reads_rules:
-            unused["rules"] = f"dvs.policy = {self.policy} reads none"
+            hint = "to sweep several governors, name the rules in a machine file"
+            unused["rules"] = f"dvs.policy = {self.policy} reads none; {hint}"
         if governor.interval is None:
             unused["interval"] = f"dvs.policy = {self.policy} never changes level"
         return unused
@@ -172,4 +173,20 @@ def unused_power(machine: "Machine") -> dict[str, str]:
         unused |= dict.fromkeys(keys, why)
     if machine.dvs and not last_level(machine):
         unused["dvs.last_level"] = "the machine has no cache below the first level"
+    if _all_have_levels(machine):
+        unused["energy.voltage"] = "every part takes its voltage from a table in dvs"
     return unused
+
+
+def _all_have_levels(machine: "Machine") -> bool:
+    """An `auto` table follows `energy.voltage`, and a core with no thread runs at it."""
+    dvs = machine.dvs
+    if not dvs or machine.cores > 1:
+        return False
+    tables = [dvs.core, *[dvs.mesh] * bool(machine.mesh)]
+    for name, cache in machine.caches.items():
+        if name == last_level(machine) and dvs.last_level:
+            tables.append(dvs.last_level)
+        elif cache.shared or cache.frequency:
+            return False
+    return not {None, "auto"} & set(tables)

@@ -104,6 +104,11 @@ class Governor(Policy):
     reads_stats: ClassVar[bool] = False  # gathering them costs time in every interval
     reads_rules: ClassVar[bool] = False  # the file in `dvs.rules`
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"a governor's settings are fixed; keep state in `self._{name}`")
+        super().__setattr__(name, value)
+
     def start(self, simulation: Any) -> Frequencies | None:
         """Called before the run. Any frequencies returned hold from its start, at no cost."""
         return None

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import simpy
 
+from simulator.compiler.diagnosis import explain_failure
 from simulator.driver.meters import Meter
 from simulator.engine.clock import period_of
 from simulator.engine.core import Core
@@ -38,9 +39,15 @@ class Governing(Meter):
             for domain, level in self._levels(self.governor.start(simulation)):
                 domain.start_at(level)
             period = self.governor.period()
+        self.decides, self.decisions = period is not None, 0
         if period:
             given = self.settings.interval
             simulation.env.process(self._govern(Period.parse(given) if given else period))
+
+    def notes(self) -> Iterator[str]:
+        if self.decides and not self.decisions:
+            why = "was functional" if self.simulation.functional else "ended within one interval"
+            yield f"dvs.policy = {self.settings.policy} decided nothing: the run {why}."
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         """As columns: where each interval ended, and the frequencies chosen for it."""
@@ -53,7 +60,7 @@ class Governing(Meter):
         simulation, chip = self.simulation, self.simulation.chip
         yield simulation.measuring
         time, totals, counts = chip_time(chip), list(map(_read, chip.cores)), self._counts()
-        origin, number, instructions = time, 0, 0
+        origin, instructions = time, 0
         while True:
             yield self._after(period)
             if not simulation.has_more:
@@ -65,7 +72,7 @@ class Governing(Meter):
             cores = list(map(_less, totals, earlier))
             total = cores[0] if len(cores) == 1 else Activity(*map(sum, zip(*cores, strict=True)))
             states = {domain.name: domain.states[domain.target] for domain in self.domains}
-            instructions += total.instructions
+            number, instructions = self.decisions, instructions + total.instructions
             if number % self.stride == 0:
                 where = instructions, (time - origin) / FEMTOSECONDS
                 self._record(*where, total.cpi, total.l2pi, *(s.frequency for s in states.values()))
@@ -74,7 +81,7 @@ class Governing(Meter):
             with self._blaming():
                 for domain, level in self._levels(self.governor.decide(interval)):
                     domain.move_to(level)
-            number += 1
+            self.decisions += 1
 
     def _after(self, period: Period) -> simpy.Event:
         if period.unit == "instructions":
@@ -113,8 +120,8 @@ class Governing(Meter):
         try:
             yield
         except Exception as error:
-            cause = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            raise PolicyError(f"dvs.policy = {self.settings.policy}: {cause}{error}") from error
+            cause = error if isinstance(error, InputError) else explain_failure(error)
+            raise PolicyError(f"dvs.policy = {self.settings.policy}: {cause}") from error
 
 
 def _read(core: Core) -> tuple[int, ...]:

@@ -156,6 +156,7 @@ def test_dram_is_not_charged_for_untimed_parts():
         ({"energy.l3.access_pj": 1}, "no l3"),
         ({"energy.flit_pj": 1}, "no mesh"),
         ({"energy.memory_read_nj": 1}, "energy.memory is false"),
+        ({"energy.voltage": 0.5}, "from a table in dvs"),
         ({"dvs.mesh": "auto"}, "no mesh"),
         ({"l2": "none", "dvs.last_level": "auto"}, "no cache below"),
         ({"dvs.rules": "rules.json"}, "fixed reads none"),

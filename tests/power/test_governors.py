@@ -171,6 +171,22 @@ def test_a_bad_choice_stops_the_run(choice, cause):
         simulate(arithmetic(200), machine)
 
 
+def test_a_governor_that_fails_is_told_where_and_why():
+    class Counting(Governor):
+        def decide(self, interval):
+            self.calls = 1
+
+    machine = MCD.set({"dvs.policy": Counting, "dvs.interval": "100 cycles"})
+    with pytest.raises(PolicyError, match=r"keep state in `self._calls`\n.*test_governors.py"):
+        simulate(arithmetic(200), machine)
+
+
+@pytest.mark.parametrize(("functional", "why"), [(True, "was functional"), (False, "one interval")])
+def test_a_governor_that_never_decided_is_noted(functional, why):
+    result = simulate(arithmetic(9), MCD.set({"dvs.policy": "independent"}), functional=functional)
+    assert any("decided nothing" in note and why in note for note in result.notes)
+
+
 def test_statistics_must_be_asked_for():
     seen, _ = watching(arithmetic(200), bare(), every="100 cycles")
     with pytest.raises(LookupError, match="reads_stats"):

@@ -141,6 +141,11 @@ def test_the_reported_error_is_that_of_the_rules_on_the_samples_states(programs,
     assert model.report["rule_error"] == approx(np.mean(list(wrong.values())))
 
 
+def test_too_few_samples_are_warned_of(caplog):
+    dvs.learn([invented(0, 3)], dvs.Training(learner="tree"), independent=UNTUNED)
+    assert "only 3 samples for 88 bins" in caplog.text
+
+
 def test_more_bins_and_attempts_take_effect():
     def report(**settings):
         training = dvs.Training(cpi_bins=2, l2pi_bins=2, **settings)
@@ -221,6 +226,7 @@ def test_a_machine_file_finds_its_rules_beside_it(model, tmp_path):
     (tmp_path / "m.toml").write_text('base = "mcd"\n[dvs]\npolicy = "table"\nrules = "rules.json"')
     result = simulate(phased("core"), Machine.load(tmp_path / "m.toml"))
     assert result.details["dvs"]["instructions"][0] == model.sample
+    assert Machine.load(tmp_path / "m.toml").set({"dvs.policy": "fixed"}).dvs.policy == "fixed"
 
 
 def test_train_and_compare_commands(archsim, tmp_path):
@@ -241,7 +247,9 @@ def test_train_and_compare_commands(archsim, tmp_path):
         ("'=a.h5", name) for name in rows
     ]
 
+    (tmp_path / "results.h5").touch()
     for words, cause in [
+        (["compare", trace, "--rules", rules, "--out", tmp_path], "holds a sweep"),
         (["train", trace, "--out", trace], "is an input"),
         (["train", trace, "--set", "train.slowdown=0.1"], "not limited-energy"),
         (["train", trace, "--set", "train.cpi_bins=9999"], "more than 2,048"),
