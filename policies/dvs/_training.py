@@ -83,8 +83,6 @@ def learn(
     error, count, rules, predictions = min(attempts, key=lambda attempt: attempt[:2])
     taken, bins = sum(len(p.joules) for p in programs), math.prod(training.bins.values())
     if taken < bins:
-        bins := math.prod(training.bins.values())
-    ):
         logging.getLogger("archsim.dvs").warning(
             "only %d samples for %d bins: train on longer runs, or lower train.sample", taken, bins
         )
