@@ -18,6 +18,7 @@ RATIOS = [0.01, 0.02, 0.03, 0.04, 0.05]
 SCENARIOS = ["random", "l1-hit", "dasm"]
 MESH_POLICIES = ["random", "dasm", "row-buffer", "far-bank", "far-controller", "costliest"]
 NONE = {"case": "none"}
+UNSKIPPED: dict[str, dict[str, Any]] = {"none": {"skip.policy": "none"}}
 SAVINGS = ["cost saved", "time saved"]
 SAME_TREE = {"workload.substitute": "exact"}
 
@@ -66,12 +67,13 @@ class Study:
 
 def cases(policies: list[str], ratios: list[float]) -> dict[str, dict[str, Any]]:
     chosen = {f"{p} {r}": {"skip.policy": p, "skip.ratio": r} for p in policies for r in ratios}
-    return {"none": {}} | chosen
+    return UNSKIPPED | chosen
 
 
 def same_tree(chosen: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """The cases with skipped loads given their true values, which leaves only the timing."""
-    return {"none": {}} | {f"{k} same-tree": v | SAME_TREE for k, v in chosen.items() if v}
+    changed = {f"{k} same-tree": v | SAME_TREE for k, v in chosen.items() if k not in UNSKIPPED}
+    return UNSKIPPED | changed
 
 
 def _savings(study: Study, name: str, sizes: list[str], chosen: dict[str, Any]) -> Tables:
@@ -157,8 +159,7 @@ def _over_data_sets(study: Study, name: str, chosen: dict[str, Any]) -> Tables:
 def readings(study: Study) -> Tables:
     """What the paper leaves open."""
     dasm, single = {"skip.policy": "dasm"}, {"skip.policy.whole_line": False}
-    chosen = {
-        "none": {},
+    chosen = UNSKIPPED | {
         "whole line": dasm,
         "single": dasm | single,
         "whole line, no fetch": dasm | {"skip.fetch": False},

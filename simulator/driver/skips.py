@@ -1,5 +1,6 @@
 """The statistics of miss skipping."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from simulator.driver.meters import Meter
@@ -27,3 +28,7 @@ class SkipMeter(Meter):
         if marked:
             known["skip.reached"] = counts["skip.skipped"] / marked
         return known if marked or skips else {}
+
+    def notes(self) -> Iterator[str]:
+        if self.simulation.machine.skip and not self.counters()["skip.marked"]:
+            yield "The source marks no load as skippable, so the skip settings had no effect."

@@ -9,7 +9,7 @@ from simulator.engine.coherence import node_of, physical_address
 from simulator.engine.completion import complete, is_logged
 from simulator.engine.core import Core, issue_time
 from simulator.engine.directory import locate
-from simulator.engine.dram import row_is_open
+from simulator.engine.dram import channel_of, row_is_open
 from simulator.engine.hierarchy import access
 from simulator.engine.mesh import hops
 from simulator.engine.prefetch import issue_prefetches
@@ -79,7 +79,7 @@ def _describe(chip: Chip, core: Core, address: int, load: MarkedLoad) -> None:
         cache = cache.below
     if cache.is_memory:
         load.off_chip = True
-        time += cache.latency + _dram_time(chip, cache, address, load)
+        time += cache.latency + _dram_time(chip, cache, issue_time(core), load)
     load.latency = cache.latency if load.hits_l1 else time // core.clock.period
 
 
@@ -103,10 +103,13 @@ def _is_owned(chip: Chip, cache: Cache, address: int) -> bool:
 
 
 @inlined
-def _dram_time(chip: Chip, memory: Cache, address: int, load: MarkedLoad) -> int:
+def _dram_time(chip: Chip, memory: Cache, time: int, load: MarkedLoad) -> int:
     if not chip.timeline.has_dram:
         return 0
-    load.row_is_open = row_is_open(chip.timeline.dram, physical_address(memory, address))
+    dram, place = chip.timeline.dram, physical_address(memory, load.address)
+    # An idle channel catches up with its refreshes, which close its rows, only when next used.
+    refresh = dram.channels[channel_of(dram, place)].scheduler.chips.refresh_due * dram.period
+    load.row_is_open = row_is_open(dram, place) and not (chip.timed and refresh <= time)
     return chip.skipper.row_hit_time + (0 if load.row_is_open else chip.skipper.row_miss_time)
 
 

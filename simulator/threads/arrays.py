@@ -1,7 +1,7 @@
 """Misses and invalidations by named array, and the lines that cores fight over."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,14 @@ class ArrayMeter(Meter):
                 if name != "l1i" and not (index and cache.shared):
                     arrays[f"{name}.{what}"] = self.counts[used, level, index].tolist()
         return {f"{self.prefix}arrays": arrays, f"{self.prefix}contended_lines": self._contended()}
+
+    def notes(self) -> Iterator[str]:
+        cores = [self.simulation.chip.cores[number] for number in self.cores]
+        if not any(core.loads.count + core.stores.count for core in cores):
+            yield (
+                "The workload made no traced access. Make its arrays with program.array or "
+                "program.zeros, and run its kernels with thread.call."
+            )
 
     def _contended(self) -> dict[str, list[Any]]:
         lines: collections.Counter[int] = collections.Counter()

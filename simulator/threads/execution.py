@@ -1,6 +1,7 @@
 """One execution of a workload: its memory, and a greenlet for each thread."""
 
 import functools
+import json
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -68,7 +69,12 @@ class Execution:
         """The workload's outcomes, if it ran to its end."""
         if not all(map(self.has_ended, range(self.program.threads))):
             return {}
-        return dict(_guarded(self.workload, "report", self.workload.report, self.data))
+        outcomes = _guarded(self.workload, "report", self.workload.report, self.data)
+        try:
+            return json.loads(json.dumps({**outcomes}, allow_nan=False, default=_plain))
+        except (TypeError, ValueError) as error:
+            message = f"{self.workload.name}: report must give a mapping of JSON values: {error}"
+            raise PolicyError(message) from None
 
     def resume(self, number: int) -> None:
         """Run a thread, until it or one that it switched to comes back."""
@@ -145,6 +151,12 @@ def _run_thread(workload: "Workload", thread: Thread, data: Any, team: Team) -> 
     team.members[thread.number].switch, team.reason = 0, NEEDS_RECORDS
 
 
+def _plain(value: Any) -> Any:
+    if not isinstance(value, (np.generic, np.ndarray)):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.tolist()
+
+
 def _flush(thread: Handle) -> None:
     call_hook(thread.tape.hand_over, thread.tape)
 
@@ -156,6 +168,10 @@ def _guarded(workload: "Workload", part: str, function: Callable[..., Any], *giv
         raise
     except NumbaError as error:
         cause = explain_refusal(error, type(workload))
+        if "traced(" in cause:
+            cause += (
+                "\nA traced array can only be indexed, sliced and iterated: write the loop out."
+            )
         raise PolicyError(f"{workload.name}: a kernel does not compile: {cause}") from error
     except Exception as error:
         raise PolicyError(f"{workload.name}: {part} failed: {explain_failure(error)}") from error

@@ -62,8 +62,8 @@ def tune_skipping(
         workload = workload.set({"validation_share": VALIDATION_SHARE})
     skipping = machine.set({"skip.ratio": 0})
     suited = (n for n in registered("skipping") if not look_up("skipping", n)().unsuited(skipping))
-    cases: dict[str, dict[str, Any]] = {UNSKIPPED: {"skip.ratio": 0}}
-    for policy in policies or suited:
+    cases: dict[str, dict[str, Any]] = {UNSKIPPED: {"skip.policy": UNSKIPPED, "skip.ratio": 0}}
+    for policy in (name for name in policies or suited if name != UNSKIPPED):
         cases |= {f"{policy} {r}": {"skip.policy": policy, "skip.ratio": r} for r in ratios}
 
     runs = sweep(workload, machine, {"case": cases}, **options)
@@ -75,7 +75,7 @@ def tune_skipping(
     means = runs.groupby("case")[list(figures)].mean().loc[list(cases)]
     table = means.rename(columns=figures).reset_index(drop=True)
     settings: list[Any] = [machine.set(case).skip for case in cases.values()]
-    table.insert(0, "policy", [UNSKIPPED, *(str(each.policy) for each in settings[1:])])
+    table.insert(0, "policy", [str(each.policy) for each in settings])
     table.insert(1, "ratio", [each.ratio for each in settings])
     table["saving"] = 1 - table["seconds"] / table["seconds"][0]
     table["loss"] = table["validation_accuracy"][0] - table["validation_accuracy"]

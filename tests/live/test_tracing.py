@@ -68,7 +68,7 @@ def test_records_touch_only_the_fields_used():
         *[(L, 16, 4), (S, 8, 4), (L, 0, 12), (S, 24, 12)],
         *[(L, 32, 4), (L, 16, 4), (S, 12, 4)],
     ]
-    assert workload.run_natively()["rows"] == [(0, 0, 7), (14, 7, 0), (0, 0, 7)]
+    assert workload.run_natively()["rows"] == [[0, 0, 7], [14, 7, 0], [0, 0, 7]]
 
 
 def any_slice(thread, table, bounds):
@@ -178,7 +178,7 @@ def whole_array(thread, a):
             beyond,
             f"thread 0 failed.*out of range in beyond, line {beyond.__code__.co_firstlineno + 1}",
         ),
-        (whole_array, r"(?s)does not compile.*np\.sum\(a\)"),
+        (whole_array, r"(?s)does not compile.*np\.sum\(a\).*write the loop"),
     ],
 )
 def test_faults_name_their_place(kernel, message):

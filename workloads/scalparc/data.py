@@ -12,7 +12,7 @@ MOST_CLASSES = 256
 
 
 class Points(NamedTuple):
-    features: NDArray[np.float32]
+    features: NDArray[np.floating]
     labels: NDArray[np.int32]  # places in the list of classes
 
     def take(self, rows: NDArray[np.int64]) -> "Points":
@@ -28,8 +28,8 @@ class Splits(NamedTuple):
 def from_arrays(features: Any, labels: Any) -> tuple[Points, list[Any]]:
     """The points, and the classes in order."""
     try:
-        with np.errstate(over="ignore"):
-            values = np.asarray(features, np.float32)
+        values = np.asarray(features)
+        values = values if values.dtype == np.float32 else values.astype(np.float64)
         classes, codes = np.unique(np.asarray(labels), return_inverse=True)
     except (TypeError, ValueError) as error:
         raise InputError(f"features must be numbers, and labels of one type: {error}") from None
@@ -39,7 +39,7 @@ def from_arrays(features: Any, labels: Any) -> tuple[Points, list[Any]]:
             f"and {np.shape(labels)}"
         )
     for row, column in np.argwhere(~np.isfinite(values))[:1]:
-        raise InputError(f"features[{row}, {column}] is missing, or too large for 32 bits")
+        raise InputError(f"features[{row}, {column}] is missing or infinite")
     if classes.dtype.kind == "f" and np.isnan(classes).any():
         raise InputError(f"labels[{np.isnan(labels).argmax()}] is missing")
     if len(classes) > MOST_CLASSES:
@@ -63,6 +63,22 @@ def from_table(path: Path, label: str | None) -> tuple[Points, list[Any]]:
     for name in table.columns.difference(table.select_dtypes("number").columns):
         table[name] = table[name].factorize(sort=True)[0]
     return from_arrays(table.to_numpy(), labels.tolist())
+
+
+def narrow(features: NDArray[np.floating]) -> tuple[NDArray[np.float32], dict[int, NDArray[Any]]]:
+    """The 32-bit values that records hold. A column whose values would merge gets their ranks.
+
+    Also gives the distinct values of each such column, in order.
+    """
+    with np.errstate(over="ignore"):
+        narrowed = features.astype(np.float32, copy=False)
+    ranked = {}
+    for column in range(features.shape[1]) if narrowed is not features else ():
+        distinct, kept = np.unique(features[:, column]), np.unique(narrowed[:, column])
+        if len(kept) < len(distinct) or np.isinf(kept).any():
+            ranked[column] = distinct
+            narrowed[:, column] = np.searchsorted(distinct, features[:, column])
+    return narrowed, ranked
 
 
 def split(points: Points, test_share: float, validation_share: float, seed: int) -> Splits:

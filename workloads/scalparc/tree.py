@@ -22,7 +22,7 @@ class Tree:
 
     def labels_by_level(self, features: ArrayLike) -> Iterator[NDArray[np.int64]]:
         """The predictions of the root alone, then of the tree cut after each level of splits."""
-        values = np.asarray(features, np.float32)
+        values = np.asarray(features)
         attribute, threshold, left, label = map(
             np.array, (self.attribute, self.threshold, self.left, self.label)
         )

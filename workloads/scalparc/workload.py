@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 import pydantic
 
-from simulator.plugins import Count, setting
+from simulator import InputError
+from simulator.plugins import Count, Source, setting
 from simulator.threads import Program, Thread, Workload
 from workloads.scalparc import data, growth, quest
 from workloads.scalparc.sorting import sort_into
@@ -25,6 +26,7 @@ class Prepared(NamedTuple):
     validation: data.Points
     test: data.Points
     classes: list[Any]
+    ranked: dict[int, Any]  # the values of attributes whose records hold ranks
 
 
 class ScalParC(Workload):
@@ -74,6 +76,14 @@ class ScalParC(Workload):
             unused["margin"] = "an exact substitute is never wrong"
         return unused if self.table else unused | {"label": "there is no table"}
 
+    def for_run(self, machine: Any, seed: int) -> Source:
+        for name in {"substitute", "margin"} & self.model_fields_set if not machine.skip else ():
+            raise InputError(
+                f"workload.{name} would have no effect: nothing is skipped; "
+                "for a baseline, set skip.policy to none"
+            )
+        return super().for_run(machine, seed)
+
     def files(self) -> list[Path]:
         return [self.table] if self.table else []
 
@@ -112,17 +122,21 @@ class ScalParC(Workload):
             substitute=growth.SUBSTITUTES.index(self.substitute),
             margin=0 if self.substitute == "exact" else self.margin,
         )
-        sort_into(work.lists, training)
+        values, ranked = data.narrow(training.features)
+        sort_into(work.lists, data.Points(values, training.labels))
         work.nodes["end"][0] = count
         work.counts[0] = np.bincount(training.labels, minlength=len(classes))
-        return Prepared(work, validation, test, classes)
+        return Prepared(work, validation, test, classes, ranked)
 
     def run(self, thread: Thread, data: Prepared) -> None:
         thread.call(growth.grow, thread, data.work)
 
     def report(self, data: Prepared) -> Mapping[str, Any]:
         work = data.work
-        nodes = work.nodes[: work.level[growth.NEXT]]
+        nodes = work.nodes[: work.level[growth.NEXT]].copy()
+        for attribute, values in data.ranked.items():
+            uses, thresholds = nodes["attribute"] == attribute, nodes["threshold"]
+            thresholds[uses] = np.interp(thresholds[uses], np.arange(len(values)), values)
         columns = {key: nodes[key].tolist() for key in ("attribute", "threshold", "left", "label")}
         tree = Tree(**columns, classes=data.classes)
         outcomes: dict[str, Any] = {}
