@@ -19,7 +19,7 @@ from simulator.compiler import (
 
 PAGE_BITS = 6
 PAGE_CYCLES = 1 << PAGE_BITS
-PAGES = 256
+PAGES = 2048  # a line that 32 store buffers contend for is booked some 60,000 cycles ahead
 SPAN = PAGES * PAGE_CYCLES  # bookings closer together than this never share a page
 LONG_WAIT = 512  # a longer one makes a backlog
 
@@ -73,7 +73,7 @@ def _reserve_later(calendar: Calendar, resource: int, cycle: int, length: int) -
     backlog = calendar.backlogs[resource]
     start = end = cycle  # the free cycles found so far
     while end - start < length:
-        if backlog.start <= end < backlog.end:
+        if backlog.start <= start < backlog.end:
             start = end = backlog.end
         number, offset = end >> PAGE_BITS, end & (PAGE_CYCLES - 1)
         page = _page(calendar, resource, number)

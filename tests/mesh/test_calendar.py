@@ -46,9 +46,17 @@ def test_with_one_length_it_is_exact_however_long_the_wait(length, cycles):
         assert reserve(calendar, 0, cycle, length) == naive_reserve(busy, cycle, length)
 
 
+def test_a_gap_that_reaches_into_a_backlog_is_found():
+    calendar = build_calendar(1)
+    for n in range(LONG_WAIT // 10 + 2):
+        reserve(calendar, 0, 70 + 10 * n, 10)
+    assert reserve(calendar, 0, 64, 10) > 64 + LONG_WAIT
+    assert reserve(calendar, 0, 58, 10) == 58
+
+
 def test_a_queue_longer_than_the_ring_stays_in_order():
     calendar = build_calendar(1)
-    lengths = [1, 5, 30] * 3000
+    lengths = [1, 5, 30] * (SPAN // 6)
     starts = [reserve(calendar, 0, cycle, length) for cycle, length in enumerate(lengths)]
     assert starts == [0, *itertools.accumulate(lengths[:-1])]
     assert starts[-1] > 5 * SPAN

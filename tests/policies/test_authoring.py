@@ -112,14 +112,7 @@ def test_a_setting_is_reached_by_its_dotted_key():
 def test_a_victim_of_minus_one_is_a_mistake_and_not_a_bypass():
     with pytest.raises(PolicyError, match="a way that does not exist"):
         counts(trace([A, B, C]), 1, 2, Spy(way=-1))
-    assert counts(trace([A, B, C]), 1, 2, Spy(way=BYPASS))["l1.bypasses"] == 1
-
-
-def test_a_constant_without_a_type_is_explained(tmp_path):
-    file = tmp_path / "mine.py"
-    file.write_text("from simulator.plugins import *\nclass Mine(Replacement):\n    depth = 4\n")
-    with pytest.raises(InputError, match="`depth = 4` in a class needs a type"):
-        Machine(l1=cache(1, 2, f"{file}:Mine"))
+    assert counts(trace([A, B, C]), 1, 2, Spy(way=BYPASS))["bypasses"] == 1
 
 
 def test_bypass_keeps_the_old_lines_and_loses_no_write():
@@ -230,7 +223,7 @@ def test_arithmetic_on_whole_rows_compiles(write):
         (evicting(0) + "def on_hits(self, access):\n    pass", ["did you mean 'on_hit'"]),
         (evicting(0) + "def start(self):\n    1 / 0", ["ZeroDivisionError", "line 8"]),
         (evicting(0) + "mode: str = 'a'", ["Mine.mode", "int, float or bool"]),
-        (evicting(0) + "limit = 3", ["limit", "annotat"]),
+        (evicting(0) + "limit = 3", ["`limit = 3` in a class needs a type"]),
         ("pass", ["needs a method victim"]),
         (evicting(2), ["l1.replacement = ", "mine.py:Mine", "way that does not exist"]),
         (evicting("self.t[9]") + "t = table(np.int8, 2)", ["mine.py:Mine", "IndexError"]),
