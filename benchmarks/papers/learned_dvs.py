@@ -11,7 +11,7 @@ import typer
 
 from benchmarks.papers.dvs_suite import suite
 from policies import dvs
-from simulator import Machine, format_table
+from simulator import Machine, Sweep, format_table
 from simulator.plugins import Governor, Source
 from simulator.power import plots
 
@@ -40,11 +40,19 @@ class Study:
     training: dict[str, dvs.Samples]
     judging: dict[str, dvs.Samples]
     region: dict[str, Any]
+    jobs: int | None
 
     def judge(self, name: str, model: dvs.Model, others: Mapping[str, Governor]) -> dvs.Comparison:
         samples = dataclasses.replace(self.judging[name], name=name)
-        source = self.sources[name]
-        return dvs.compare(source, model, samples.machine, others, samples, **self.region)
+        governors = dvs.governors(samples, model) | dict(others)
+        cases = {label: {"dvs.policy": governor} for label, governor in governors.items()}
+        sweep = Sweep(self.sources[name], samples.machine, {"governor": cases}, **self.region)
+        results = {}
+        for run in sweep.run(jobs=self.jobs).outcomes:
+            if not run.result:
+                raise RuntimeError(f"{run}: {run.error}")
+            results[run.labels["governor"]] = run.result
+        return dvs.Comparison(dvs.judge(samples, model, results), results)
 
     def learn(self, training: dvs.Training, like: dvs.Model, without: str = "") -> dvs.Model:
         programs = [samples for name, samples in self.training.items() if name != without]
@@ -67,7 +75,7 @@ class Study:
         return dataclasses.replace(self, training=training, judging=judging)
 
 
-def take_samples(folder: Path, full: bool) -> Study:
+def take_samples(folder: Path, full: bool, jobs: int | None) -> Study:
     region = {"warmup": 2_000_000, "limit": 20_000_000} if full else {"limit": 5_000_000}
     machine, length = Machine.load("mcd"), sum(region.values())
     inputs = [suite(folder, input, length, real=full) for input in ("train", "judge")]
@@ -76,7 +84,7 @@ def take_samples(folder: Path, full: bool) -> Study:
         {name: dvs.take_samples(source, machine, **region) for name, source in sources.items()}
         for sources in inputs
     )
-    return Study(inputs[1], training, judging, region)
+    return Study(inputs[1], training, judging, region, jobs)
 
 
 def main_comparison(study: Study, out: Path, leave_out: bool) -> list[dvs.Outcome]:
@@ -157,12 +165,13 @@ def main(
     out: Annotated[Path, typer.Option(help="For recordings, tables and figures.")] = Path(
         "out/learned-dvs"
     ),
+    jobs: Annotated[int | None, typer.Option(help="Processes; one for each core.")] = None,
 ) -> None:
     """Train on one input of each program, and judge on another."""
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
     out.mkdir(parents=True, exist_ok=True)
-    study = take_samples(out, full)
+    study = take_samples(out, full, jobs)
     print(describe(study), end="\n\n")
     outcomes = {"edp": main_comparison(study, out, leave_out=full)}
     for name in VARIANTS if full else ():

@@ -1,6 +1,6 @@
 """DVS governors, one to a file, and the training and comparison of learned ones."""
 
-from policies.dvs._comparison import Comparison, Outcome, compare
+from policies.dvs._comparison import Comparison, Outcome, compare, governors, judge
 from policies.dvs._model import Model
 from policies.dvs._objective import Objective
 from policies.dvs._samples import Samples, take_samples
@@ -22,6 +22,8 @@ __all__ = [
     "Table",
     "Training",
     "compare",
+    "governors",
+    "judge",
     "learn",
     "take_samples",
     "train",

@@ -49,6 +49,29 @@ def compare(
     model.check_machine(machine)
     extra = {label: governed(machine, governor) for label, governor in (others or {}).items()}
     samples = samples or take_samples(source, machine, model.sample, **options)
+    machines = {label: governed(machine, g) for label, g in governors(samples, model).items()}
+    if taken := extra.keys() & {*machines, *(row.governor for row in judge(samples, model, {}))}:
+        raise InputError(f"{min(taken)} is in every comparison already")
+    machines |= extra | {"clairvoyant": machines["clairvoyant"].set({"dvs.interval": None})}
+    runs = run_together(source, list(machines.values()), **options)
+    results = dict(zip(machines, runs, strict=True))
+    return Comparison(judge(samples, model, results), results)
+
+
+def governors(samples: Samples, model: Model) -> dict[str, Governor]:
+    """Those that a comparison runs in a closed loop."""
+    every = actions(model.domains)
+    plan = [every[action] for action in model.goal.local_clairvoyant(samples)]
+    return {
+        "clairvoyant": Schedule(sample=samples.length, plan=plan),
+        "independent": model.independent,
+        "table": Table(model=model),
+        "learned": Learned(model=model),
+    }
+
+
+def judge(samples: Samples, model: Model, results: Mapping[str, Result]) -> list[Outcome]:
+    """The references that follow from a program's samples, and then the given runs of it."""
     goal, every = model.goal, actions(model.domains)
     clairvoyant = goal.local_clairvoyant(samples)
     references = {REFERENCE: clairvoyant, "best-overall": goal.best_overall(samples)}
@@ -57,19 +80,6 @@ def compare(
         "trained-static": every.index(model.static),
         "best-static": goal.best_static(samples),
     }
-    governors = {
-        "clairvoyant": Schedule(sample=samples.length, plan=[every[a] for a in clairvoyant]),
-        "independent": model.independent,
-        "table": Table(model=model),
-        "learned": Learned(model=model),
-    }
-    if taken := extra.keys() & {*references, *static, *governors}:
-        raise InputError(f"{min(taken)} is in every comparison already")
-    machines = {label: governed(machine, governor) for label, governor in governors.items()} | extra
-    machines["clairvoyant"] = machines["clairvoyant"].set({"dvs.interval": None})
-    runs = run_together(source, list(machines.values()), **options)
-    results = dict(zip(machines, runs, strict=True))
-
     least = goal.cost(*np.array(samples.total(clairvoyant)))
 
     def outcome(label: str, joules: float, seconds: float, transitions: Any) -> Outcome:
@@ -83,7 +93,7 @@ def compare(
     for label, result in results.items():
         stats = result.stats
         outcomes.append(outcome(label, stats["joules"], stats["seconds"], stats["dvs.transitions"]))
-    return Comparison(outcomes, results)
+    return outcomes
 
 
 def _excess(ratio: float) -> float:
