@@ -102,8 +102,12 @@ class Model(Settings):
         return "\n".join(lines) or f"The {self.learner} learner gives a table, not rules."
 
     def check_machine(self, machine: Machine) -> None:
-        given = describe_machine(machine)
-        for key in {**self.machine, **given}:
+        """A setting newer than the file may be at its default, in a section that the file has."""
+        given, unused = describe_machine(machine), machine.unused()
+        changed = dict(_dotted(machine.model_dump(mode="json", exclude_defaults=True)))
+        sections = {key.partition(".")[0] for key in self.machine}
+        added = [key for key in given if key in changed or key.partition(".")[0] not in sections]
+        for key in [*(key for key in self.machine if key not in unused), *added]:
             if (theirs := self.machine.get(key, "none")) != (ours := given.get(key, "none")):
                 raise InputError(f"the rules were trained for {key} = {theirs}, not {ours}")
 
@@ -141,10 +145,10 @@ def apply_rules(rules: Mapping[str, list[Rule]], state: State) -> dict[str, int]
 
 def describe_machine(machine: Machine) -> dict[str, Any]:
     """By dotted key: all that decides the time and energy of a sample."""
+    return dict(_dotted(machine.set({"dvs.policy": "fixed"}).to_dict()))
 
-    def dotted(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        for name, value in values.items():
-            if (key := prefix + name) not in GOVERNING:
-                yield from dotted(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
 
-    return dict(dotted(machine.set({"dvs.policy": "fixed"}).to_dict(), ""))
+def _dotted(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if (key := prefix + name) not in GOVERNING:
+            yield from _dotted(value, f"{key}.") if isinstance(value, dict) else [(key, value)]

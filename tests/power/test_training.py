@@ -194,6 +194,15 @@ def test_each_core_of_a_mix_follows_the_rules_for_itself():
     assert run["core.0.frequency"][10] > run["core.1.frequency"][10]
 
 
+def test_rules_outlive_a_new_setting_only_while_it_is_at_its_default(model):
+    keys = {key: value for key, value in model.machine.items() if key != "l2.mshrs"}
+    older = model.model_copy(update={"machine": keys | {"energy.voltage": 1.0}})
+    older.check_machine(MCD)
+    for changes in [{"l2.mshrs": 4}, {"l2.prefetcher": "next-line"}, {"tlb": {}}, {"l2": "none"}]:
+        with pytest.raises(InputError, match=f"trained for {next(iter(changes))}"):
+            older.check_machine(MCD.set(changes))
+
+
 def test_rules_for_another_machine_are_refused(model):
     machine = MCD.set({"dvs.policy": dvs.Learned(model=model), "l2.latency": 20})
     with pytest.raises(InputError, match=r"trained for l2\.latency = 12, not 20"):
