@@ -4,6 +4,7 @@ python -m benchmarks.papers.sampling [--full] [TRACE...]
 """
 
 import argparse
+import gc
 import itertools
 import sys
 import tempfile
@@ -68,6 +69,7 @@ def evaluate(
     slices, estimates = slice_source(program, excerpt.plan.picks.length), []
     for method, seed in itertools.product(METHODS, range(seeds)):
         plan, seconds = _timed(plan_sample, slices, Sampling().set({"method": method}), seed)
+        gc.collect()  # a finished simulation is a cycle, which would keep its excerpt in memory
         held = _Held(program, plan)
         for machine in MACHINES:
             stats, true = sample(held, machine).stats, truth[machine]

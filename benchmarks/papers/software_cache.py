@@ -16,6 +16,7 @@ from benchmarks.papers.cache_experiments import (
     NO_CACHE,
     POLICIES,
     K,
+    Rows,
     Study,
     thesis_cache,
 )
@@ -74,21 +75,23 @@ def plot_histograms(table: pd.DataFrame, path: Path) -> None:
     figure.savefig(path)
 
 
-def time_saved(study: Study) -> pd.DataFrame:
+def time_saved(study: Study) -> Rows:
     """Real CPU time, with every counted fitness call made."""
-    rows = []
     for label, cache in {"none": NO_CACHE, "default": {}}.items():
         rules = Genetic(unique=16_000 if study.shrink == 1 else 6000).set({"cache": cache})
         started = time.process_time()
         stats = genetic_search(study.fitness["S8"], rules).stats
         seconds = time.process_time() - started
-        rows.append(
-            {"cache": label, "unique": stats["unique"], "calls": stats["calls"], "CPU, s": seconds}
-        )
-    return pd.DataFrame(rows)
+        yield {
+            "cache": label,
+            "unique": stats["unique"],
+            "calls": stats["calls"],
+            "CPU, s": seconds,
+        }
 
 
 def main() -> None:
+    experiments = {experiment.__name__: experiment for experiment in [*EXPERIMENTS, time_saved]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="the thesis's scale, not a 16th")
     parser.add_argument("--seeds", type=int, help="1, or the thesis's 4 with --full")
@@ -99,28 +102,21 @@ def main() -> None:
         choices=KERNELS,
         help="to try many caches on: DJK, or all with --full",
     )
+    parser.add_argument("--only", nargs="+", choices=experiments, default=list(experiments))
     parser.add_argument("--out", type=Path, default=Path("out/software-cache"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    if options.full:
-        study = Study(
-            datasets(1000),
-            1,
-            options.seeds or 4,
-            options.subsets,
-            options.programs or list(KERNELS),
-        )
-    else:
-        study = Study(
-            datasets(250),
-            16,
-            options.seeds or 1,
-            options.subsets or 2000,
-            options.programs or ["DJK"],
-        )
+    study = Study(
+        datasets(1000 if options.full else 250),
+        shrink=1 if options.full else 16,
+        seeds=options.seeds or (4 if options.full else 1),
+        subsets=options.subsets or (None if options.full else 2000),
+        programs=options.programs or (list(KERNELS) if options.full else ["DJK"]),
+    )
 
-    for experiment in EXPERIMENTS:
-        name, table = experiment.__name__, pd.DataFrame(experiment(study))
+    for name in options.only:
+        experiment = experiments[name]
+        table = pd.DataFrame(experiment(study))
         if "qualities" in table:
             plot_histograms(table, options.out / f"{name}.png")
             del table["qualities"]
@@ -129,9 +125,6 @@ def main() -> None:
             f"\n{name}: {experiment.__doc__}\n{table.round(2).to_string(index=False)}", flush=True
         )
     plot_generations(study, options.out / "generations.png")
-    print(
-        f"\ntime_saved: {time_saved.__doc__}\n{time_saved(study).round(2).to_string(index=False)}"
-    )
 
 
 if __name__ == "__main__":

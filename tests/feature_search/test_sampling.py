@@ -93,7 +93,7 @@ def test_timing_every_slice_gives_the_full_run(phases):
 
 def test_thinned_warming_matches_full_warming_and_none_does_not(phases):
     def run(**changes):
-        excerpt = choose_slices(phases, Sampling(most=10, **changes))
+        excerpt = choose_slices(phases, Sampling(method="isodata", most=10, **changes))
         return sample(excerpt, Machine(**CACHES)).stats, sum(map(len, excerpt.blocks()))
 
     (thin, records), (full, all_records), (cold, _) = run(), run(line=0), run(warming=0)
@@ -108,7 +108,7 @@ def test_error_bars_cover_the_truth_nine_times_in_ten():
     slices = slice_source(sample_trace(), 100)
     values = slices.table()["misses_32k"].to_numpy()[:-1]
     values = values + np.random.default_rng(0).exponential(0.05, len(values))
-    plans = [plan_sample(slices, Sampling(), seed).picks for seed in range(100)]
+    plans = [plan_sample(slices, Sampling(method="isodata"), seed).picks for seed in range(100)]
     errors = np.array([picks.mean(values[picks.slices]) - values.mean() for picks in plans])
     margins = np.array([picks.margin(values[picks.slices]) for picks in plans])
     assert np.mean(abs(errors) <= margins) >= 0.9

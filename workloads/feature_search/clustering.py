@@ -158,12 +158,13 @@ class Fitness:
         """Replace each NaN by the fitness of its subset."""
         pool, spaces = self._workers
         pending = np.flatnonzero(np.isnan(fitness))
+        threads = min(self.threads, 1 + len(pending) // 8)  # waking one costs several subsets
 
         def work(thread: int) -> None:
-            share = pending[thread :: self.threads].copy()
+            share = pending[thread::threads].copy()
             _evaluate(self.points, spaces[thread], subsets, fitness, share)
 
-        others = pool.map(work, range(1, min(self.threads, len(pending))))
+        others = pool.map(work, range(1, threads))
         work(0)
         list(others)
 

@@ -56,6 +56,10 @@ def sample(
     result.notes.append(
         f"These are estimates from {len(measured)} slices of {plan.picks.length:,}."
     )
+    if machine.dvs and machine.dvs.policy != "fixed":
+        result.notes.append(
+            "The governor saw only the timed slices, which no error bar allows for."
+        )
     return result
 
 

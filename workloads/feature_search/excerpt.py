@@ -173,7 +173,8 @@ class Excerpt(Source):
         return self.source.files()
 
     def outcomes(self) -> Mapping[str, Any]:
-        return {"sample": self.plan.describe()}
+        warning = "only slices are here, so use `archsim sample`, not a full run"
+        return {"sample": self.plan.describe(), "warning": warning}
 
 
 def _room(records: int) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Sampling(Settings):
     """How slices are chosen and warmed. Lengths are in steps."""
 
     method: Literal["selected", "isodata", "k-means", "random"] = setting(
-        "isodata", "Cluster by ISODATA on selected features or on all, by k-means, or not at all."
+        "selected", "Cluster by ISODATA on selected features or on all, by k-means, or not at all."
     )
     length: Count | None = setting(
         None, "Of a slice: 20k, or less for a short run.", ge=1, le=2**40
