@@ -44,6 +44,11 @@ class Study:
     def _finished(self) -> dict[tuple[str, str], list[Found]]:
         return {}
 
+    @property
+    def pair(self) -> list[str]:
+        """The thesis compares associativity on DJK and S11."""
+        return ["DJK", "S11"] if "DJK" in self.programs else self.programs
+
     def runs(self, data: str, cache: dict[str, Any], **rules: Any) -> list[Found]:
         """One search for each seed."""
         cache, rules = self._shrunk(cache), self._shrunk(rules)
@@ -167,15 +172,13 @@ def synthetic_policies(study: Study) -> Rows:
 
 def fully_associative(study: Study) -> Rows:
     """LRU. Thesis: speedup over 2 at 2k on DJK, which is near a dedicated memory's at 64k."""
-    for data, power in itertools.product(("DJK", "S11"), range(1, 8)):
+    for data, power in itertools.product(study.pair, range(1, 8)):
         yield study.compare(data, {"form": "fully-associative", "entries": K << power})
 
 
 def set_index(study: Study) -> Rows:
     """Not in the thesis: its high-bit index beside a hashed one, 8-way LRU."""
-    for data, power, index in itertools.product(
-        ("DJK", "S11"), (1, 3, 5, 7), ("high-bits", "hashed")
-    ):
+    for data, power, index in itertools.product(study.pair, (1, 3, 5, 7), ("high-bits", "hashed")):
         yield study.compare(data, thesis_cache(K << power, 8, "lru") | {"index": index})
 
 

@@ -15,6 +15,7 @@ from benchmarks.papers.cache_experiments import (
     EXPERIMENTS,
     NO_CACHE,
     POLICIES,
+    SYNTHETIC,
     K,
     Rows,
     Study,
@@ -99,7 +100,7 @@ def main() -> None:
     parser.add_argument(
         "--programs",
         nargs="+",
-        choices=KERNELS,
+        choices=[*KERNELS, *SYNTHETIC],
         help="to try many caches on: DJK, or all with --full",
     )
     parser.add_argument("--only", nargs="+", choices=experiments, default=list(experiments))
@@ -124,7 +125,8 @@ def main() -> None:
         print(
             f"\n{name}: {experiment.__doc__}\n{table.round(2).to_string(index=False)}", flush=True
         )
-    plot_generations(study, options.out / "generations.png")
+    if options.only == list(experiments):
+        plot_generations(study, options.out / "generations.png")
 
 
 if __name__ == "__main__":
