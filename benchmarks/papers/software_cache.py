@@ -22,6 +22,7 @@ from benchmarks.papers.cache_experiments import (
     thesis_cache,
 )
 from simulator.plugins import look_up
+from simulator.results import plots
 from workloads.feature_search import (
     FEATURES,
     Fitness,
@@ -58,13 +59,20 @@ def plot_generations(study: Study, path: Path) -> None:
     for (best, new), (data, unique) in zip(
         figure.subplots(2, 2), [("DJK", 100_000), ("S8", 50_000)], strict=True
     ):
+        rows = []
         for label, cache in caches.items():
             history = study.runs(data, cache, unique=unique)[0].history
-            best.plot(history["best"][:100], label=label)
-            new.plot(np.diff(history["unique"][:1000]))
-        best.set(title=data, xlabel="generation", ylabel="best quality")
-        new.set(title=data, xlabel="generation", ylabel="new chromosomes")
-        best.legend()
+            made = np.diff(history["unique"], prepend=np.nan)
+            figures = {"best quality": history["best"], "new chromosomes": made}
+            rows.append(pd.DataFrame({"cache": label, "generation": range(len(made)), **figures}))
+        table = pd.concat(rows, ignore_index=True).dropna()
+        plots.curves(
+            table.query("generation <= 100"), "best quality", "generation", "cache", ax=best
+        )
+        plots.curves(
+            table.query("generation <= 1000"), "new chromosomes", "generation", "cache", ax=new
+        )
+        best.set_ylabel(f"{data}: best quality")
     figure.savefig(path)
 
 

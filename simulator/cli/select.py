@@ -42,6 +42,10 @@ def command(
         raise InputError(f"{key} is not a setting of the search; did you mean workload.{key}?")
     selection = Selection().set(own)
     is_table = Path(table).suffix.lower() in TABLE_SUFFIXES and not (slice or format)
+    if not is_table and ".csv." in Path(table).name.lower() and not (slice or format):
+        raise InputError(
+            f"{table}: a table must be unpacked, and end in {', '.join(TABLE_SUFFIXES)}"
+        )
     if of_source and not is_workload(table):
         raise InputError(f"source.{min(of_source)} would have no effect on a file")
     if save_table and is_table:

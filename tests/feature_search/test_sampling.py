@@ -72,7 +72,7 @@ def test_the_estimate_is_near_the_full_run(phases, method):
     machine = Machine(**CACHES)
     truth, found = (
         simulate(phases, machine).stats,
-        sample(phases, machine, Sampling(method=method)).stats,
+        sample(phases, machine, Sampling(method=method, length=500, warmup=100)).stats,
     )
     assert 0.045 < found["sample.timed_share"] <= 0.05
     for name in ("cycles", "l1d.misses", "l2.misses"):
@@ -108,7 +108,10 @@ def test_error_bars_cover_the_truth_nine_times_in_ten():
     slices = slice_source(sample_trace(), 100)
     values = slices.table()["misses_32k"].to_numpy()[:-1]
     values = values + np.random.default_rng(0).exponential(0.05, len(values))
-    plans = [plan_sample(slices, Sampling(method="isodata"), seed).picks for seed in range(100)]
+    plans = [
+        plan_sample(slices, Sampling(method="isodata", warmup=20), seed).picks
+        for seed in range(100)
+    ]
     errors = np.array([picks.mean(values[picks.slices]) - values.mean() for picks in plans])
     margins = np.array([picks.margin(values[picks.slices]) for picks in plans])
     assert np.mean(abs(errors) <= margins) >= 0.9
@@ -149,6 +152,19 @@ def test_simpoint_files_round_trip_without_an_error_bar(archsim, gzip, tmp_path)
     assert "set sample.length" in archsim("sample", gzip, "--simpoints", tmp_path / "g").err
     too_long = archsim("sample", gzip, "--simpoints", tmp_path / "g", "--set", "sample.length=1M")
     assert "has only 242,563 steps" in too_long.err
+
+
+@pytest.mark.parametrize("machine", ["modern", "mesh32"])
+def test_a_short_run_s_warm_up_fills_an_out_of_order_window(machine):
+    found, truth = sample(sample_trace(), machine), simulate(sample_trace(), machine)
+    assert abs(found.stats["cycles"] - truth.stats["cycles"]) < found.stats["sample.margin.cycles"]
+    assert not any("timed part" in note or "too short" in note for note in found.notes)
+    assert "too short" in str(sample(sample_trace(), "modern", Sampling(warmup=40)).notes)
+
+
+def test_a_workload_cannot_be_sampled_while_it_skips_loads(archsim):
+    finished = archsim("sample", "fft", "--set", "skip.policy=random", "--set", "skip.ratio=0.1")
+    assert "skipped loads change" in finished.err
 
 
 def test_a_region_is_sampled(archsim, gzip):

@@ -53,6 +53,10 @@ def sample(
         "sample.timed_share": timed / plan.steps,
     }
     result.per_core, result.details, result.workload = [], {"sample": plan.describe()}, {}
+    result.notes = [note for note in result.notes if "only the timed part" not in note]
+    core = machine.core
+    if core.model == "out-of-order" and plan.warming.timed < 2 * core.reorder_buffer:
+        result.notes.append("sample.warmup is too short to fill the window, so cycles are low.")
     result.notes.append(
         f"These are estimates from {len(measured)} slices of {plan.picks.length:,}."
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from simulator import InputError, Machine
 from simulator.plugins import Bytes, Count, Settings, Source, setting
+from simulator.threads import Workload
 from workloads.feature_search.clustering import Fitness, Isodata, cluster, distinct_columns
 from workloads.feature_search.excerpt import FOREVER, Excerpt, SamplePlan, Warming, stored_plan
 from workloads.feature_search.picks import Picks, read_simpoints
@@ -17,7 +18,8 @@ from workloads.feature_search.slices import FEATURES, Slices, slice_source
 
 USUAL_LENGTH = 20_000
 ENOUGH_SLICES = 2000  # a shorter run is cut finer, down to the shortest length
-SHORTEST_LENGTH = 200
+SHORTEST_LENGTH = 1000
+SHORTEST_WARMUP = 1000  # an out-of-order core stalls on nothing until its window has filled
 FEWEST_PICKS = 8
 PICKS_PER_CLUSTER = 6
 SEARCH_ROWS = 1000  # slices that the feature search clusters
@@ -37,7 +39,7 @@ class Sampling(Settings):
     share: float = setting(0.05, "The share of the run to time, warm-up included.", gt=0, le=1)
     most: Count = setting(1000, "The most slices to time.", ge=FEWEST_PICKS, le=10**6)
     warmup: Count | None = setting(
-        None, "Timed before each slice, but not measured: a fifth of its length.", le=2**40
+        None, "Timed before each slice, but not measured: a fifth of it, or 1k if more.", le=2**40
     )
     warming: Count | None = setting(
         None, "Simulated without time before that: all since the last slice.", le=2**60
@@ -51,7 +53,7 @@ class Sampling(Settings):
         line = min([64, *lines]) if self.line is None else self.line
         if line.bit_count() > 1:
             raise InputError(f"sample.line = {line}: it must be a power of two, or 0")
-        timed = length // 5 if self.warmup is None else self.warmup
+        timed = max(length // 5, SHORTEST_WARMUP) if self.warmup is None else self.warmup
         return Warming(timed, FOREVER if self.warming is None else self.warming, line)
 
 
@@ -59,7 +61,7 @@ def choose_slices(
     source: Source, sampling: Sampling | None = None, seed: int = 0, machine: Machine | None = None
 ) -> Excerpt:
     """The slices that stand for a source on any machine whose lines are as long as this one's."""
-    sampling, source = sampling or Sampling(), _one_program(source)
+    sampling, source = sampling or Sampling(), _one_program(source, machine)
     slices = slice_source(source, sampling.length or USUAL_LENGTH)
     if sampling.length is None and len(slices.steps) < ENOUGH_SLICES:
         finer = max(int(slices.steps.sum()) // ENOUGH_SLICES, SHORTEST_LENGTH)
@@ -78,7 +80,7 @@ def simpoint_slices(
         raise InputError("SimPoint's files do not say how long a slice is; set sample.length")
     for key in sorted(sampling.model_fields_set & {"method", "share", "most"}):
         raise InputError(f"sample.{key} would have no effect: SimPoint's files name the slices")
-    picks, source = read_simpoints(prefix, sampling.length), _one_program(source)
+    picks, source = read_simpoints(prefix, sampling.length), _one_program(source, machine)
     steps = sum(int(block.steps(source.traits).sum()) for block in source.blocks())
     if (last := int(picks.slices[-1])) * picks.length >= steps:
         raise InputError(
@@ -88,7 +90,7 @@ def simpoint_slices(
     return Excerpt(source, SamplePlan(picks, sampling.warm(picks.length, machine), steps, []))
 
 
-def _one_program(source: Source) -> Source:
+def _one_program(source: Source, machine: Machine | None) -> Source:
     if stored_plan(source):
         raise InputError(f"{source.name} holds chosen slices; choose again from the whole trace")
     if source.threads > 1:
@@ -98,6 +100,14 @@ def _one_program(source: Source) -> Source:
         )
     if source.traits.times or source.traits.filtered:
         raise InputError(f"{source.name} holds timed or filtered requests, not a program to sample")
+    if machine and isinstance(source, Workload):
+        if machine.skip:
+            raise InputError(
+                f"skipped loads change what {source.name} does, so it cannot be sampled; "
+                "use `archsim run`"
+            )
+        if source.for_run(machine, 0).threads > 1:
+            log.warning("%s is sampled with one thread; a full run has one a core", source.name)
     return source
 
 
