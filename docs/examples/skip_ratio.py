@@ -20,11 +20,13 @@ tree = ScalParC(table="loans.csv", label="repaid", validation_share=0.2, max_dep
 machine = Machine.load("flat4").set({"l1d.size": "4KiB", "l2.size": "16KiB"})
 exact = simulate(tree, machine)
 
-ratios = {"skip.ratio": [0.01, 0.03, 0.1, 0.3, 0.6]}
-table = sweep([tree], machine.set({"skip.policy": "dasm"}), ratios, jobs=1)
+# Which loads are skipped changes the tree, and so the work. Take the mean of a few seeds.
+ratios = {"skip.ratio": [0.03, 0.1, 0.3, 0.6]}
+runs = sweep([tree], machine.set({"skip.policy": "dasm"}), ratios, seeds=3, jobs=1)
+table = runs.groupby("skip.ratio", as_index=False).mean(numeric_only=True)
 table["speedup"] = exact.stats["seconds"] / table["seconds"]
 table["loss"] = 1 - table["workload.validation_accuracy"] / exact.workload["validation_accuracy"]
-print(table[["skip.ratio", "speedup", "loss"]].to_string(index=False))
+print(table[["skip.ratio", "skip.reached", "speedup", "loss"]].to_string(index=False))
 
 # A few thousand points measure the loss only to about 1%, so half of the 2% is kept in hand.
 allowed = table[table["loss"] < 0.01]

@@ -59,7 +59,7 @@ def test_false_sharing_is_seen_and_fixed(example):
 def test_a_skip_ratio_within_the_loss_of_accuracy(example):
     found = example("skip_ratio")
     assert found.exact.workload["accuracy"] > 0.9
-    assert found.table["loss"].max() > 0.02  # so there was a choice to make
+    assert 0 < len(found.allowed) < len(found.table)  # so there was a choice to make
     assert found.best["speedup"] > 1.01
     assert found.test_loss < 0.02
 
