@@ -20,6 +20,7 @@ MESH_POLICIES = ["random", "dasm", "row-buffer", "far-bank", "far-controller", "
 NONE = {"case": "none"}
 UNSKIPPED: dict[str, dict[str, Any]] = {"none": {"skip.policy": "none"}}
 SAVINGS = ["cost saved", "time saved"]
+WHOLE, SINGLE = ({"skip.policy": "dasm", "skip.policy.whole_line": w} for w in (True, False))
 SAME_TREE = {"workload.substitute": "exact"}
 
 # The quick scale has a fiftieth of the points, and caches small enough that they still miss.
@@ -37,6 +38,7 @@ class Study:
     full: bool
     out: Path
     jobs: int | None
+    presets: list[str]  # for the parts that compare machines
 
     def workloads(self, *sizes: str) -> dict[str, ScalParC]:
         whole = {size: ScalParC().set({"points": size}) for size in sizes}
@@ -78,7 +80,7 @@ def same_tree(chosen: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
 
 def _savings(study: Study, name: str, sizes: list[str], chosen: dict[str, Any]) -> Tables:
     """Figures 1, 6 to 8, 10 and 11: the paper's estimate on our hit rates, and the closed loop."""
-    machines = study.machines("flat4", "mesh32")
+    machines = study.machines(*study.presets)
     runs, table = study.run(name, Sweep(study.workloads(*sizes), machines, {"case": chosen}))
     baselines = table[table["case"] == "none"]
     for index, row in baselines.iterrows():
@@ -158,16 +160,24 @@ def _over_data_sets(study: Study, name: str, chosen: dict[str, Any]) -> Tables:
 
 def readings(study: Study) -> Tables:
     """What the paper leaves open."""
-    dasm, single = {"skip.policy": "dasm"}, {"skip.policy.whole_line": False}
     chosen = UNSKIPPED | {
-        "whole line": dasm,
-        "single": dasm | single,
-        "whole line, no fetch": dasm | {"skip.fetch": False},
-        "single, no fetch": dasm | single | {"skip.fetch": False},
-        "per miss": dasm | {"skip.share_of": "candidates"},
+        "whole line": WHOLE,
+        "single": SINGLE,
+        "whole line, no fetch": WHOLE | {"skip.fetch": False},
+        "single, no fetch": SINGLE | {"skip.fetch": False},
+        "whole line, per miss": WHOLE | {"skip.share_of": "candidates"},
     }
-    yield from _timing(study, "readings-timing", ["flat4", "mesh32"], chosen)
+    yield from _timing(study, "readings-timing", study.presets, chosen)
     yield from _over_data_sets(study, "readings", chosen)
+
+
+def lines(study: Study) -> Tables:
+    """Single against whole-line skipping, on the first two levels, which all trees share."""
+    shallow = {"workload.max_depth": 2}
+    chosen = same_tree({"single": SINGLE, "whole line": WHOLE})
+    machines = study.machines(*study.presets)
+    grid = Sweep(study.workloads("small"), machines, {"case": chosen}, set=shallow)
+    yield "lines", study.run("lines", grid)[1][["machine", "case", "skip.reached", *SAVINGS]]
 
 
 def margins(study: Study) -> Tables:
@@ -193,12 +203,21 @@ def front(study: Study) -> Tables:
     yield "best within a loss of 0.01", pd.DataFrame([tuning.best])
 
 
-PARTS: list[Callable[[Study], Tables]] = [scenarios, accuracy, readings, margins, distances, front]
+PARTS: list[Callable[[Study], Tables]] = [
+    scenarios,
+    accuracy,
+    readings,
+    lines,
+    margins,
+    distances,
+    front,
+]
 
 
 def main(
     full: Annotated[bool, typer.Option("--full", help="The paper's sizes and caches.")] = False,
     only: Annotated[list[str] | None, typer.Option(help="One part; repeatable.")] = None,
+    machine: Annotated[str | None, typer.Option(help="Where both would run, just this.")] = None,
     out: Annotated[Path, typer.Option(help="For tables, figures and runs.")] = Path(
         "out/miss-skipping"
     ),
@@ -208,7 +227,10 @@ def main(
     known = {part.__name__: part for part in [headline, *PARTS]}
     for name in set(only or ()) - known.keys():
         raise typer.BadParameter(f"{name!r} is not one of {', '.join(known)}")
-    study = Study(full, out / ("full" if full else "quick"), jobs)
+    presets = [name for name in QUICK_CACHES if machine in (None, name)]
+    if not presets:
+        raise typer.BadParameter(f"{machine!r} is not one of {', '.join(QUICK_CACHES)}")
+    study = Study(full, out / ("full" if full else "quick"), jobs, presets)
     study.out.mkdir(parents=True, exist_ok=True)
     for part in [known[name] for name in only] if only else PARTS:
         for number, (title, table) in enumerate(part(study)):

@@ -9,7 +9,8 @@ from simulator.engine.coherence import node_of, physical_address
 from simulator.engine.completion import complete, is_logged
 from simulator.engine.core import Core, issue_time
 from simulator.engine.directory import locate
-from simulator.engine.dram import channel_of, row_is_open
+from simulator.engine.dram import Dram, row_is_open
+from simulator.engine.dram.addresses import locate as locate_in_dram
 from simulator.engine.hierarchy import access
 from simulator.engine.mesh import hops
 from simulator.engine.prefetch import issue_prefetches
@@ -107,10 +108,18 @@ def _dram_time(chip: Chip, memory: Cache, time: int, load: MarkedLoad) -> int:
     if not chip.timeline.has_dram:
         return 0
     dram, place = chip.timeline.dram, physical_address(memory, load.address)
-    # An idle channel catches up with its refreshes, which close its rows, only when next used.
-    refresh = dram.channels[channel_of(dram, place)].scheduler.chips.refresh_due * dram.period
-    load.row_is_open = row_is_open(dram, place) and not (chip.timed and refresh <= time)
+    refreshed = chip.timed and _next_refresh(dram, place) <= time
+    load.row_is_open = row_is_open(dram, place) and not refreshed
     return chip.skipper.row_hit_time + (0 if load.row_is_open else chip.skipper.row_miss_time)
+
+
+@inlined
+def _next_refresh(dram: Dram, address: int) -> int:
+    """It may be past: an idle channel catches up with refresh only when it is next used."""
+    channel, bank, _ = locate_in_dram(dram.fields, address)
+    chips = dram.channels[channel].scheduler.chips
+    turns = (chips.banks[bank].rank - chips.refresh_rank) % len(chips.ranks)
+    return (chips.refresh_due + turns * chips.refresh_interval) * dram.period
 
 
 @outlined
