@@ -33,4 +33,4 @@ allowed = table[table["loss"] < 0.01]
 best = allowed.loc[allowed["speedup"].idxmax()]
 test_loss = 1 - best["workload.accuracy"] / exact.workload["accuracy"]
 print(f"Skip {best['skip.ratio']:.0%}: {best['speedup']:.2f} times as fast.")
-print(f"On the test points, that loses {test_loss:.1%} of the accuracy.")
+print(f"On the test points, the accuracy changes by {-test_loss:+.1%}.")

@@ -43,6 +43,7 @@ GOVERNORS = {
     "clairvoyant": GOALS | {"whole_run": True},
 }
 GIVEN_A_MODEL = {"table": {"model"}, "learned": {"model"}}  # tests/power/test_training.py
+BASELINE = {"none": {"whole_line"}}  # skips nothing, but takes what a sweep gives every policy
 
 
 def cases(policies):
@@ -91,8 +92,8 @@ def test_a_governors_setting_changes_the_energy(name, key, value):
 
 
 def test_every_setting_has_a_case():
-    covered = CACHE_POLICIES | {"skipping": SKIPPING, "governor": GOVERNORS | GIVEN_A_MODEL}
-    for role, policies in covered.items():
+    covered = {"skipping": SKIPPING | BASELINE, "governor": GOVERNORS | GIVEN_A_MODEL}
+    for role, policies in (CACHE_POLICIES | covered).items():
         for name in registered(role):
             keys = dotted_keys(look_up(role, name))
             leaves = set(keys) - {key.rpartition(".")[0] for key in keys}
