@@ -1,5 +1,6 @@
 """The statistics of miss skipping."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ STATISTICS = [
     Statistic("skip.skipped", "Those skipped"),
     Statistic("skip.reached", "The ratio that was reached: `skipped` / `marked`"),
 ]
+SHORT = 0.95
 COUNTED = ("marked", "candidates", "skipped")
 
 
@@ -30,5 +32,19 @@ class SkipMeter(Meter):
         return known if marked or skips else {}
 
     def notes(self) -> Iterator[str]:
-        if self.simulation.machine.skip and not self.counters()["skip.marked"]:
+        settings, counts = self.simulation.machine.skip, self.counters()
+        if not settings:
+            return
+        marked, skipped = counts["skip.marked"], counts["skip.skipped"]
+        allowed = settings.ratio * marked
+        if not marked:
             yield "The source marks no load as skippable, so the skip settings had no effect."
+        elif (
+            settings.share_of == "marked"
+            and settings.policy != "none"
+            and skipped < SHORT * allowed - 3 * math.sqrt(allowed)  # beyond chance
+        ):
+            yield (
+                f"{settings.policy} found too few candidates, and skipped {skipped / marked:.2%} "
+                f"of marked loads where skip.ratio allowed {settings.ratio:.2%}."
+            )

@@ -92,6 +92,11 @@ def test_the_ratio_in_both_readings(share_of, reached):
     assert skipped(result).mean() == result.stats["skip.reached"] == pytest.approx(reached, 0.15)
 
 
+def test_a_ratio_that_cannot_be_reached_is_noted():
+    within, beyond = (simulate(scanning(999, pause=200), simple(skip__ratio=r)) for r in (0.1, 0.5))
+    assert not within.notes and "too few candidates" in beyond.notes[0]
+
+
 def test_the_scenarios_choose_what_they_say():
     def by_load(policy, seed=0):
         machine = simple(skip__policy=policy, skip__ratio=0.1)
