@@ -134,7 +134,8 @@ def accuracy(study: Study) -> Tables:
         study.save(figure.removeprefix("workload.").replace("_", "-"), picture)
     table["curve"] = [o.result and o.result.workload["accuracy_by_level"] for o in runs.outcomes]
     for size, rows in table[table["workload.substitute"] == "last-point"].groupby("source"):
-        levels = pd.DataFrame(list(rows["curve"]), rows.set_index(["case", "seed"]).index)
+        by_level = [dict(enumerate(curve)) for curve in rows["curve"]]
+        levels = pd.DataFrame(by_level, rows.set_index(["case", "seed"]).index)
         long = levels.ffill(axis=1).rename_axis(columns="level").stack().rename("accuracy")
         long = long.reset_index()[["case", "level", "seed", "accuracy"]]
         study.save(f"accuracy-by-level-{size}", plots.curves(long, "accuracy", "level"))
