@@ -204,4 +204,7 @@ def simulate(
     source: Source | Sequence[Source], machine: Machine | str = "flat4", **options: Any
 ) -> Result:
     """Run a source, or several as separate programs, on a machine. `Options` lists the keywords."""
-    return Simulation(source, machine, **options).run()
+    simulation = Simulation(source, machine, **options)
+    result = simulation.run()
+    vars(simulation).clear()  # its parts refer to it, which would keep the chip until a collection
+    return result

@@ -148,7 +148,7 @@ def _quality_rows(study: Study, names: tuple[str, ...]) -> Rows:
 
 
 def exhaustive_quality(study: Study) -> Rows:
-    """Thesis: 98% of QS's subsets are within 10% of the best, which the GA nears by generation 50."""
+    """Thesis: 98% of QS's subsets are within 10% of the best, which generation 50 nears."""
     return _quality_rows(study, PROGRAMS)
 
 
