@@ -4,23 +4,20 @@ python -m benchmarks.papers.sampling [--full] [TRACE...]
 """
 
 import argparse
-import gc
-import itertools
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from simulator import simulate
-from simulator.plugins import Block, Source, look_up, skip_steps
+from simulator import simulate, sweep
+from simulator.cli.sampled import Sampled
+from simulator.plugins import Source, look_up
 from traces import open_trace, sample_trace, write_hdf5
-from workloads.feature_search import Sampling, choose_slices, sample, slice_source
-from workloads.feature_search.excerpt import Excerpt
-from workloads.feature_search.sampling import plan_sample
+from workloads.feature_search import Sampling, choose_slices, sample
 
 KERNELS = ("fft", "dijkstra", "quicksort")
 MACHINES = ("flat4", "modern")
@@ -28,17 +25,6 @@ METHODS = ("selected", "isodata", "k-means", "random")
 FIGURES = ("cpi", "l2.mpki", "joules")
 
 Value = TypeVar("Value")
-
-
-class _Held(Excerpt):
-    """An excerpt that is cut once, for both machines."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.held = list(super().blocks())
-
-    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
-        return skip_steps(self.held, self.traits, start)
 
 
 def _timed(work: Callable[..., Value], *arguments: Any) -> tuple[Value, dict[str, float]]:
@@ -66,24 +52,19 @@ def evaluate(
                 | {"M instructions": full.stats["instructions"] / 1e6, "CPI": truth[machine]["cpi"]}
                 | {use: took[clock] for use, took in uses.items()}
             )
-    slices, estimates = slice_source(program, excerpt.plan.picks.length), []
-    for method, seed in itertools.product(METHODS, range(seeds)):
-        plan, seconds = _timed(plan_sample, slices, Sampling().set({"method": method}), seed)
-        gc.collect()  # a finished simulation is a cycle, which would keep its excerpt in memory
-        held = _Held(program, plan)
-        for machine in MACHINES:
-            stats, true = sample(held, machine).stats, truth[machine]
-            row = {"method": method, "program": program.name, "machine": machine, "seed": seed}
-            row |= {
-                "choosing, CPU s": seconds["CPU"],
-                "timed, %": 100 * stats["sample.timed_share"],
-            }
-            for name in (name for name in FIGURES if true.get(name)):
-                error, margin = abs(stats[name] - true[name]), stats[f"sample.margin.{name}"]
-                row[f"{name} error, %"] = 100 * error / true[name]
-                row[f"{name} bar, %"] = 100 * margin / true[name]
-                row[f"{name} covered, %"] = 100 * (error <= margin)
-            estimates.append(row)
+    estimates = []
+    grid = sweep(program, MACHINES, {"sample.method": METHODS}, seeds=seeds, function=Sampled())
+    for stats in grid.to_dict("records"):
+        true = truth[stats["machine"]]
+        row = {"method": stats["sample.method"], "program": program.name}
+        row |= {"machine": stats["machine"], "seed": stats["seed"]}
+        row["timed, %"] = 100 * stats["sample.timed_share"]
+        for name in (name for name in FIGURES if true.get(name)):
+            error, margin = abs(stats[name] - true[name]), stats[f"sample.margin.{name}"]
+            row[f"{name} error, %"] = 100 * error / true[name]
+            row[f"{name} bar, %"] = 100 * margin / true[name]
+            row[f"{name} covered, %"] = 100 * (error <= margin)
+        estimates.append(row)
     return estimates, times
 
 

@@ -76,14 +76,6 @@ def plot_generations(study: Study, path: Path) -> None:
     figure.savefig(path)
 
 
-def plot_histograms(table: pd.DataFrame, path: Path) -> None:
-    figure = Figure(figsize=(4 * len(table), 3), layout="constrained")
-    for axes, row in zip(figure.subplots(1, len(table)), table.itertuples(), strict=True):
-        axes.hist(row.qualities, 60, log=True)
-        axes.set(title=row.data, xlabel="quality", ylabel="subsets")
-    figure.savefig(path)
-
-
 def time_saved(study: Study) -> Rows:
     """Real CPU time, with every counted fitness call made."""
     for label, cache in {"none": NO_CACHE, "default": {}}.items():
@@ -127,7 +119,8 @@ def main() -> None:
         experiment = experiments[name]
         table = pd.DataFrame(experiment(study))
         if "qualities" in table:
-            plot_histograms(table, options.out / f"{name}.png")
+            subsets = table[["data", "qualities"]].explode("qualities")
+            plots.histograms(subsets, "qualities", "data").savefig(options.out / f"{name}.png")
             del table["qualities"]
         table.to_csv(options.out / f"{name}.csv", index=False)
         print(

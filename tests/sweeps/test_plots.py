@@ -122,3 +122,11 @@ def test_figures_use_given_axes_and_any_name_and_leave_matplotlib_alone():
     assert drawn._repr_png_().startswith(b"\x89PNG")
     assert legend(drawn) == ["_hidden", "new"]
     assert matplotlib.rcParams.copy() == before
+
+
+def test_histograms_count_each_hues_rows():
+    table = pd.DataFrame({"set": ["a"] * 4 + ["b"] * 2, "quality": [0, 0, 0, 6, 1, 2]})
+    figure = plots.histograms(table, "quality", "set")
+    first, second = (outline.get_data().values for outline in figure.axes[0].patches)
+    assert (first[0], first[-1], first.sum(), second.sum()) == (3, 1, 4, 2)
+    assert legend(figure) == ["a", "b"]

@@ -11,13 +11,14 @@ from simulator.results.plots.run import (
     over_time,
     row_buffer,
 )
-from simulator.results.plots.sweep import bars, curves, stacks, trade_off, winners
+from simulator.results.plots.sweep import bars, curves, histograms, stacks, trade_off, winners
 
 __all__ = [
     "bars",
     "cpi_stack",
     "curves",
     "energy",
+    "histograms",
     "latency_histogram",
     "mesh_links",
     "over_time",

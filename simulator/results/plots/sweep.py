@@ -116,6 +116,16 @@ def curves(
     return finish(ax, legend, hues)
 
 
+def histograms(table: pd.DataFrame, x: str, hue: str, ax: Axes | None = None) -> Figure:
+    """How many rows have each value of `x`, on a log scale, with an outline for each `hue`."""
+    ax, legend = start(ax, x, "count"), []
+    for index, (name, rows) in enumerate(_series(table, [hue])):
+        counts, edges = np.histogram(rows[x].astype(float).dropna(), 60)
+        legend.append((ax.stairs(counts, edges, color=colour(index), linewidth=1.5), name))
+    ax.set_yscale("log")
+    return finish(ax, legend, hue)
+
+
 def stacks(
     table: pd.DataFrame, parts: Names, x: Names | None = None, ax: Axes | None = None
 ) -> Figure:
