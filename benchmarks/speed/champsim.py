@@ -16,7 +16,7 @@ from simulator import Machine, simulate
 from simulator.plugins import Kind, Source
 from traces import Region, from_arrays, open_trace, write_trace
 
-FAST_FORWARD, INSTRUCTIONS = 5_000_000, 10_000_000
+FAST_FORWARD, INSTRUCTIONS = 2_000_000, 4_000_000
 
 
 def _with_branches_and_dependences(lackey: Path) -> Source:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.speed.harness import ARCHSIM, Bench, Row
-from simulator import Machine, simulate
+from simulator import Machine, Simulation
 from simulator.plugins import Kind, Source
 from traces import from_arrays, open_trace
 
 ACCESSES = 2**24
+WARMUP = 64 + 64 + 2048  # a thread's shared, hot and L2 lines, so that no size has more cold misses
 
 
 def threads_with_set_miss_rates(threads: int) -> Source:
@@ -27,9 +28,12 @@ def threads_with_set_miss_rates(threads: int) -> Source:
             ],
             64 * rng.integers(64 * threads, size=length),
         )
-        addresses.append(offset + (region < 3) * (thread + 1) * (2**26 + 64 * 2081))
-    kinds = np.where(rng.random(ACCESSES) < 0.25, Kind.STORE, Kind.LOAD)
-    return from_arrays(np.concatenate(addresses), kinds, thread=np.arange(threads).repeat(length))
+        base = (thread + 1) * (2**26 + 64 * 2081)
+        warming = [64 * (64 * thread + np.arange(64)), base + 64 * np.arange(WARMUP - 64)[::-1]]
+        addresses += [*warming, offset + (region < 3) * base]
+    address = np.concatenate(addresses)
+    kinds = np.where(rng.random(len(address)) < 0.25, Kind.STORE, Kind.LOAD)
+    return from_arrays(address, kinds, thread=np.arange(threads).repeat(WARMUP + length))
 
 
 def _rate(bench: Bench, rows: int, columns: int) -> float:
@@ -42,7 +46,8 @@ def _rate(bench: Bench, rows: int, columns: int) -> float:
     }
     machine = Machine.load("mesh32").set({"cores": cores, **shape})
     source = threads_with_set_miss_rates(cores)
-    return ACCESSES / bench.seconds(lambda: simulate(source, machine))
+    warmed = [Simulation(source, machine, warmup=WARMUP).warm() for _ in range(bench.repeats + 1)]
+    return ACCESSES / bench.seconds(lambda: warmed.pop().run())
 
 
 def rows(bench: Bench) -> Iterator[Row]:
