@@ -3,6 +3,7 @@
 ChampSim models a pipeline in more detail than archsim does.
 """
 
+import contextlib
 import functools
 import shutil
 from collections.abc import Iterator
@@ -53,9 +54,10 @@ def rows(bench: Bench) -> Iterator[Row]:
             write_trace(open_trace(packed), stored)
         peer = None
         if program := shutil.which("champsim"):
-            start_up = run_champsim(program, packed, 0, 1, bench.scratch).seconds
-            report = run_champsim(program, packed, 0, INSTRUCTIONS, bench.scratch)
-            peer = INSTRUCTIONS / (report.seconds - start_up)
+            with contextlib.suppress(RuntimeError):  # on some traces it stops with no report
+                start_up = run_champsim(program, packed, 0, 1, bench.scratch).seconds
+                report = run_champsim(program, packed, 0, INSTRUCTIONS, bench.scratch)
+                peer = INSTRUCTIONS / (report.seconds - start_up)
         for path, origin, goal in ((stored, "HDF5", 50), (packed, ".xz", 5)):
             ours = INSTRUCTIONS / bench.seconds(functools.partial(_replay, path))
             peak = run_once([ARCHSIM, "run", path, "--machine", "modern"], bench.scratch).peak_bytes
