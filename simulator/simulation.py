@@ -206,5 +206,8 @@ def simulate(
     """Run a source, or several as separate programs, on a machine. `Options` lists the keywords."""
     simulation = Simulation(source, machine, **options)
     result = simulation.run()
-    vars(simulation).clear()  # its parts refer to it, which would keep the chip until a collection
+    # Its parts refer back to it, which would hold the chip's memory until a full collection. A
+    # governor, though, may have kept intervals that still read from it.
+    if not simulation.machine.dvs:
+        vars(simulation).clear()
     return result
