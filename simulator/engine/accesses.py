@@ -49,7 +49,8 @@ def stays_in_l1(chip: Chip, cache: Cache, address: int, size: int, writes: bool)
 
 
 @inlined
-def _ask(chip: Chip, core: Core, cache: Cache, request: Request) -> Reply:
+def ask(chip: Chip, core: Core, cache: Cache, request: Request) -> Reply:
+    """A core's request, with the prefetches and the events that it sets off."""
     reply = access(chip, cache, request)
     if unlikely(core.prefetches):
         issue_prefetches(chip, core, issue_time(core))
@@ -108,7 +109,7 @@ def fetch(chip: Chip, core: Core, address: int, size: int, crossings: int) -> No
         _pass_filter(core, FETCHES, crossings)
         return
     request = Request(FETCH, address, size, EXCLUSIVE, issue_time(core))
-    reply = _ask(chip, core, core.instructions, request)
+    reply = ask(chip, core, core.instructions, request)
     if chip.timed:
         done = to_cycle(chip.timeline, reply.time, core.number)
         complete(chip, core, request, done, reply.source)
@@ -134,7 +135,7 @@ def load(chip: Chip, core: Core, address: int, size: int, crossings: int) -> Non
             )
             await_value(chip, core, value, done, cause)
     else:
-        reply = _ask(chip, core, core.data, request)
+        reply = ask(chip, core, core.data, request)
         if chip.timed:
             done = to_cycle(chip.timeline, reply.time, core.number)
             complete(chip, core, request, done, reply.source)
@@ -167,7 +168,7 @@ def store(chip: Chip, core: Core, address: int, size: int, crossings: int) -> No
         _pass_filter(core, STORES, crossings)
     else:
         request = Request(WRITE, address, size, MODIFIED, start)
-        reply = _ask(chip, core, core.data, request)
+        reply = ask(chip, core, core.data, request)
         if chip.timed:
             done = to_cycle(chip.timeline, reply.time, core.number)
             complete(chip, core, request, done, reply.source)

@@ -61,7 +61,6 @@ def _set_up_filter(core: Core) -> None:
         if column == FETCHES and not core.fetches:  # every fetch passes, as line 0 or line 1
             lane.line_shift, lane.mask = 63, 1
             hits.entries[lane.start : lane.start + 2] = 0, 1
-        if core.predicts and kind in (Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN):
-            lane.start = NEVER_PASSES * MOST_ENTRIES  # a streak stops for the predictor
-        if kind == Kind.SKIPPABLE_LOAD:
-            lane.start = NEVER_PASSES * MOST_ENTRIES  # and for the skipper
+        predicted = core.predicts and kind in (Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN)
+        if predicted or kind == Kind.SKIPPABLE_LOAD:  # a streak stops for these
+            lane.start = NEVER_PASSES * MOST_ENTRIES

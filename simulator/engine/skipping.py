@@ -2,18 +2,16 @@
 
 from simulator.compiler import inlined, outlined, shift_right
 from simulator.compiler.hooks import call_hook
-from simulator.engine.accesses import await_value, data_start
+from simulator.engine.accesses import ask, await_value, data_start
 from simulator.engine.cache import FROM_L1, FROM_MEMORY, SOURCE, Cache, Request, slot_of
-from simulator.engine.chip import Chip, look_ahead
+from simulator.engine.chip import Chip
 from simulator.engine.coherence import node_of, physical_address
 from simulator.engine.completion import complete, is_logged
 from simulator.engine.core import Core, issue_time
 from simulator.engine.directory import locate
 from simulator.engine.dram import Dram, row_is_open
 from simulator.engine.dram.addresses import locate as locate_in_dram
-from simulator.engine.hierarchy import access
 from simulator.engine.mesh import hops
-from simulator.engine.prefetch import issue_prefetches
 from simulator.engine.protocol import EXCLUSIVE
 from simulator.engine.skipper import draw_gap
 from simulator.engine.tags import NONE
@@ -128,10 +126,7 @@ def _skip(chip: Chip, core: Core, address: int, size: int) -> None:
     start, cause = data_start(chip, core)
     request = Request(READ, address, size, EXCLUSIVE, start)
     if chip.skipper.fetches:
-        access(chip, core.data, request)
-        if core.prefetches:
-            issue_prefetches(chip, core, issue_time(core))
-        look_ahead(chip)
+        ask(chip, core, core.data, request)
     if chip.timed:
         value = delay(chip.timeline, start, chip.skipper.latency * core.clock.period)
         done = to_cycle(chip.timeline, value, core.number)
