@@ -17,4 +17,5 @@ def write_trace(source: Source, path: str | os.PathLike[str], format: str | None
     if not (format := format or format_by_suffix(target)):
         suffixes = ", ".join(format_suffixes())
         raise InputError(f"end {path} in one of {suffixes}, or name a format with --to")
+    source.require_filtering_known()
     format_class(format).write(source, target)

@@ -27,9 +27,12 @@ from traces.hashing import MULTIPLIER
 Text = Vector[np.uint8]
 
 BAD = 0  # the text holds a byte here that no field accepts
-TAB, NEWLINE, RETURN, SPACE, HASH, COMMA, ZERO = b"\t\n\r #,0"
+TAB, NEWLINE, RETURN, SPACE, HASH, COMMA, ZERO, NINE = b"\t\n\r #,09"
 LOWER_CASE = 0x20
 UNKNOWN = -1
+# Bases for numbers whose own nobody has stated. Both take hex after `0x`, and a lone digit.
+PREFIXED = 1  # and nothing else
+UNPADDED = 2  # and decimals without a leading zero
 _EACH_BYTE = 0x0101010101010101
 
 
@@ -38,9 +41,8 @@ def word(text: str) -> int:
     return int.from_bytes(bytes(byte | LOWER_CASE for byte in text.encode()[:8]), "little")
 
 
-def vocabulary(words: Mapping[int, str]) -> Vector[np.int64]:
-    """A table for `meaning`, from each value's space-separated words."""
-    values = {word(each): value for value, spellings in words.items() for each in spellings.split()}
+def vocabulary(values: Mapping[int, int]) -> Vector[np.int64]:
+    """A table for `meaning`, from the value of each `word`."""
     multiplier, buckets = 1, set[int]()
     while len(buckets) < len(values):  # until each word has a bucket of its own
         multiplier = multiplier * MULTIPLIER % 2**63
@@ -181,6 +183,16 @@ def small_hex_field(text: Text, at: int) -> tuple[int, int]:
 def number_field(text: Text, at: int) -> tuple[int, int]:
     """Hex after `0x`, otherwise decimal."""
     return hex_field(text, at) if has_hex_prefix(text, at) else decimal_field(text, at)
+
+
+@inlined
+def based_field(text: Text, at: int, base: int) -> tuple[int, int]:
+    """In base 16, 10, `PREFIXED` or `UNPADDED`. After `0x` it is always hex."""
+    if base == 16 or has_hex_prefix(text, at):
+        return hex_field(text, at)
+    value, after = decimal_field(text, at)
+    unsure = base == PREFIXED or (base == UNPADDED and text[at] == ZERO)
+    return value, BAD if unsure and after > at + 1 else after
 
 
 @inlined

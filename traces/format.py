@@ -14,6 +14,8 @@ class Format(abc.ABC):
     """A way to store traces. It is built on one file, and gives that file as a source."""
 
     suffixes: ClassVar[tuple[str, ...]] = ()  # they choose the format to write, and settle doubts
+    may_be_requests: ClassVar[bool] = False  # see `Source`
+    guessed = False  # set before `source` is called, if neither a name nor a suffix chose it
 
     def __init__(self, file: TraceFile) -> None:
         self.file = file
@@ -22,6 +24,11 @@ class Format(abc.ABC):
     def recognise(cls, file: TraceFile) -> float:
         """How well the file fits, from 0 to 1. The best fit wins, if it is at least a half."""
         return 0.0
+
+    @classmethod
+    def doubt(cls, file: TraceFile) -> str | None:
+        """Why a file that fits may be something else. The user must then name the format."""
+        return None
 
     @abc.abstractmethod
     def source(self) -> Source:

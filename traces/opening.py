@@ -1,38 +1,62 @@
 """Opening a trace: finding its format, by name or from its contents."""
 
+import dataclasses
 import logging
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from simulator import InputError
 from simulator.plugins import Block, Source, Turns, registered
+from traces.described import Described, Description
 from traces.file import TraceFile
 from traces.format import format_by_suffix, format_class
-from traces.text import head_lines, share_matching
+from traces.text import first_line, head_lines, share_matching
 
 log = logging.getLogger("archsim.traces")
 
 SAMPLE = "gzip-sample"  # the name of the trace that comes with archsim
 _SAMPLE_FILE = Path(__file__).parent / "samples" / "gzip.lackey.xz"
+_EXAMPLE = "--columns, as in --columns 'time kind:0=load,1=store address:hex skip'"
+
+
+class _Reading(NamedTuple):
+    """All that decides a trace's records and traits, besides its bytes."""
+
+    format: str
+    columns: str | None
+    filtered: bool | None
+    guessed: bool
 
 
 class Trace(Source):
-    """An opened trace. Its pickle holds only its path and format."""
+    """An opened trace. Its pickle holds only its path and how to read it."""
 
-    def __init__(self, file: TraceFile, format: str, records: Source) -> None:
-        self.file, self.format, self.records = file, format, records
+    def __init__(self, file: TraceFile, reading: _Reading) -> None:
+        self.file, self.format, self._reading = file, reading.format, reading
+        if reading.columns is None:
+            reader = format_class(reading.format)(file)
+        else:
+            reader = Described(file, Description(reading.columns))
+        reader.guessed = reading.guessed
+        self.records = records = reader.source()
         self.name, self.traits, self.threads = file.name, records.traits, records.threads
         self.seeks = records.seeks
+        if reading.filtered is None:
+            self.may_be_requests = reader.may_be_requests
+        else:
+            self.traits = dataclasses.replace(self.traits, filtered=reading.filtered)
 
     def __repr__(self) -> str:
-        return f"open_trace({self.file.label!r}, format={self.format!r})"
+        format, columns, filtered, _ = self._reading
+        how = f"format={format!r}" if columns is None else f"columns={columns!r}"
+        return f"open_trace({self.file.label!r}, {how}{f', {filtered=}' * (filtered is not None)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.file.is_pipe:
             raise InputError(f"{self.file.label} can be read only once; save it to a file first")
-        return open_trace, (self.file.path, self.format)
+        return _reopen, (self.file.path, *self._reading)
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         return self.records.blocks(thread, start)
@@ -50,15 +74,32 @@ class Trace(Source):
         return self.records.outcomes()
 
 
-def open_trace(path: str | os.PathLike[str], format: str | None = None) -> Trace:
+def _reopen(path: Path, *reading: Any) -> Trace:
+    return Trace(TraceFile(path), _Reading(*reading))
+
+
+def open_trace(
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    columns: str | None = None,
+    filtered: bool | None = None,
+) -> Trace:
     """A trace file, folder or pipe as a source.
 
     `-` is standard input, and `gzip-sample` is the sample trace unless a file has that name.
-    `format` is a registered name or `file.py:Class`. Without it, the contents decide.
+    `format` is a registered name or `file.py:Class`, and `columns` describes the lines of any
+    other text, as in `kind:0=load,1=store address:hex`. With neither, the contents decide.
+    `filtered` says whether the trace holds a cache's misses, whatever its format suggests.
     """
+    if format and columns is not None:
+        raise InputError("give --format or --columns, not both")
+    if not isinstance(filtered, bool | None):
+        raise InputError(f"filtered is True, False or None, not {filtered!r}")
     file = TraceFile(_SAMPLE_FILE if is_sample(path) else path)
-    format = format or _recognise(file)
-    return Trace(file, format, format_class(format)(file).source())
+    chosen = format or (_recognise(file) if columns is None else "columns")
+    guessed = not format and columns is None and chosen != format_by_suffix(file.path)
+    return Trace(file, _Reading(chosen, columns, filtered, guessed))
 
 
 def sample_trace() -> Trace:
@@ -76,23 +117,31 @@ def _recognise(file: TraceFile) -> str:
     if named and fits[named] >= 0.5:
         return named
     best = max(fits.values())
-    candidates = [name for name, fit in fits.items() if fit == best]
-    if best >= 0.5 and len(candidates) == 1:
+    candidates = [name for name, fit in fits.items() if fit == best >= 0.5]
+    doubt = format_class(candidates[0]).doubt(file) if len(candidates) == 1 else None
+    if len(candidates) == 1 and not doubt:
         return candidates[0]
-    if best >= 0.5:
-        raise InputError(
-            f"{file.label} could be {' or '.join(candidates)}; say which with --format"
-        )
     if file.is_folder:
         raise InputError(f"{file.label} is a folder with no drmemtrace files; name a trace file")
     if share_matching(r"[rw]\s+\d+(,\d+)+", head_lines(file)) >= 0.5:
         raise InputError(
             f"{file.label} holds Ramulator's DRAM coordinates, which are not addresses"
         )
-    if len(file.head) < 4096 and not head_lines(file):
+    if len(file.head) < 4096 and not first_line(file):
         log.warning("%s has no records", file.label)
         return "din"  # or any other text format
+    text = b"\0" not in file.head
+    lines = f". It starts {first_line(file)!r}. To describe its lines, give {_EXAMPLE}" * text
+    if doubt:
+        raise InputError(
+            f"{file.label} is ambiguous: it fits {candidates[0]}, but {doubt}; "
+            f"if it is that, say --format {candidates[0]}{lines}"
+        )
+    if candidates:
+        raise InputError(
+            f"{file.label} could be {' or '.join(candidates)}; say which with --format{lines}"
+        )
     raise InputError(
         f"{file.label} is not a trace in a recognised format; "
-        f"--format takes {', '.join(fits)}, or your own file.py:Class"
+        f"--format takes {', '.join(fits)}, or your own file.py:Class{lines}"
     )

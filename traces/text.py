@@ -1,9 +1,10 @@
 """What the text formats share: finding lines, and feeding each to a compiled line parser."""
 
 import codecs
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, NoReturn
 
 import numpy as np
@@ -19,11 +20,23 @@ from simulator.compiler import (
     trailing_zeros,
     unlikely,
 )
-from simulator.plugins import Block, Source
+from simulator.plugins import Block, Kind, Source
 from traces.columns import ColumnPool, Columns
-from traces.fields import BAD, NEWLINE, RETURN, Text, is_blank
+from traces.fields import (
+    BAD,
+    HASH,
+    LOWER_CASE,
+    NEWLINE,
+    RETURN,
+    SPACE,
+    TAB,
+    Text,
+    is_blank,
+    skip_blanks,
+)
 from traces.file import HEAD_BYTES, Stream, TraceFile
 from traces.format import StreamFormat
+from traces.rereading import rereadable
 from traces.threads import SplitThreads, with_threads
 
 MALFORMED = -1  # what a line parser returns in place of the next row
@@ -34,6 +47,8 @@ WINDOW_RECORDS = 2 * WINDOW  # no format makes more than two records of a byte
 
 HEX = r"(?:0x)?[0-9a-f]+"
 NUMBER = r"(?:0x[0-9a-f]+|\d+)"
+NOT_DECIMAL = r"0\d+|\d*[a-f][0-9a-f]*"  # or not plainly so
+ADVICE = "name the format with --format, or describe the lines with --columns"
 
 
 class Lines(Struct):
@@ -42,6 +57,8 @@ class Lines(Struct):
     text: Text
     ends: Vector[np.int32]  # of the lines in one window
     layout: Vector[np.int64]  # whatever the format tells its line parser
+    codes: Vector[np.int64]  # and a `vocabulary`, if that differs between files
+    comments: bool = True  # `#` starts one
     at: int = MARGIN  # the start of the next line
     end: int = MARGIN
     number: int = 1  # of that line
@@ -89,7 +106,8 @@ def line_by_line(parse_line: LineParser) -> Parser:
             for line in range(count):
                 after = parse_line(lines, at, out, row)
                 if unlikely(after < 0):
-                    if not is_blank(lines.text, at):
+                    data = not lines.comments and lines.text[skip_blanks(lines.text, at)] == HASH
+                    if data or not is_blank(lines.text, at):
                         lines.at, lines.stopped_at = at, lines.ends[line]
                         lines.number += line
                         return row
@@ -103,10 +121,27 @@ def line_by_line(parse_line: LineParser) -> Parser:
     return parse
 
 
+@compiled
+def _has_label(lines: Lines, label: int) -> bool:
+    """Whether a blank follows this character anywhere, in either case. Quicker than parsing."""
+    text, found = lines.text, 0
+    for at in range(lines.at, lines.end, 64):
+        labels = byte_mask(text, at, label) | byte_mask(text, at, label ^ LOWER_CASE)
+        found |= labels & (byte_mask(text, at + 1, SPACE) | byte_mask(text, at + 1, TAB))
+    return found != 0
+
+
 def whole_lines(file: TraceFile) -> list[bytes]:
     """Those in the file's head, with their ends."""
     lines = file.head.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     return lines[:-1] if len(file.head) == HEAD_BYTES else lines
+
+
+def first_line(file: TraceFile) -> str:
+    """For messages. A comment is passed over, unless there is nothing else."""
+    lines = [line.strip() for line in file.head.removeprefix(codecs.BOM_UTF8).strip().splitlines()]
+    first = next((line for line in lines if line and line[0] != HASH), b"".join(lines[:1]))
+    return first[:80].decode(errors="replace")
 
 
 @functools.lru_cache(maxsize=1)
@@ -121,6 +156,18 @@ def share_matching(pattern: str, lines: list[str]) -> float:
     return sum(map(bool, map(re.compile(pattern).fullmatch, sample))) / max(len(sample), 1)
 
 
+def shows_hex(numbers: Iterable[str]) -> bool:
+    """Whether any has a hex letter and no `0x`. `1e5` shows nothing, as it may be 100,000."""
+    return any(re.fullmatch(r"(?!\d+e\d+$)\d*[a-f][0-9a-f]*", number) for number in numbers)
+
+
+def doubt_hex(addresses: Iterable[str], enough: int = 16) -> str | None:
+    """A `doubt` for a format of hex addresses, if enough differ and none looks like one."""
+    distinct = set(addresses)
+    decimal = len(distinct) >= enough and all(re.fullmatch(r"0|[1-9]\d*", n) for n in distinct)
+    return "its addresses may be decimal" if decimal else None
+
+
 class TextFormat(StreamFormat):
     """A format with a line per access."""
 
@@ -128,6 +175,8 @@ class TextFormat(StreamFormat):
     expected: str  # what a line holds, for messages
     parse: ClassVar[Parser]
     layout: tuple[int, ...] = ()
+    codes: Vector[np.int64] = np.empty(0, np.int64)
+    comments = True
     pc_column = thread_column = False
     renumber_threads = True
 
@@ -140,17 +189,54 @@ class TextFormat(StreamFormat):
     def recognise(cls, file: TraceFile) -> float:
         return share_matching(cls.pattern, head_lines(file))
 
+    @classmethod
+    def head_rows(cls, file: TraceFile) -> list[list[str]]:
+        """The words of each of the first lines that fits."""
+        return [
+            line.split() for line in filter(re.compile(cls.pattern).fullmatch, head_lines(file))
+        ]
+
+    def has_fetches(self, label: str = "") -> bool:
+        """Whether any line is a fetch. If the head has none, this reads the whole file.
+
+        `label` is a character that every fetch has before a blank, if there is one.
+        """
+        lines, out = self._lines(), Columns.empty(4 * WINDOW_RECORDS)
+
+        def found() -> bool:
+            while lines.at < lines.end:
+                count = self._parse_block(lines, out, lambda line, _: len(line))
+                if (out.kind[:count] == Kind.FETCH.value).any():
+                    return True
+            return False
+
+        head = b"".join(whole_lines(self.file)) + b"\n"
+        lines.end += len(head)
+        lines.text[lines.at : lines.end] = np.frombuffer(head, np.uint8)
+        lines.at += len(self.preamble.removeprefix(codecs.BOM_UTF8))
+        if (early := found()) or len(self.file.head) < HEAD_BYTES:
+            return early
+        self.file = rereadable(self.file)
+        # Faults are left to the reading itself, which may stop before them.
+        with contextlib.suppress(InputError), self.file.stream() as stream:
+            for _ in self._refill(lines, stream):
+                if (not label or _has_label(lines, ord(label))) and found():
+                    return True
+        return False
+
     def head_has(self, pattern: str) -> bool:
         return any(map(re.compile(pattern).match, head_lines(self.file)))
 
     def odd_line(self, line: bytes, number: int) -> int:
         """Deal with a line that the parser refused: raise, or say how many bytes to pass over."""
-        return len(line) if line.lstrip().startswith(b"#") else self.refuse(line, number)
+        comment = self.comments and line.lstrip().startswith(b"#")
+        return len(line) if comment else self.refuse(line, number)
 
     def refuse(self, line: bytes, number: int) -> NoReturn:
         shown = line[:80].decode(errors="replace").strip()
         place = f"{self.file.label}, line {number}"
-        raise InputError(f"{place}: expected {self.expected}, not {shown!r}")
+        advice = f"; if the file is something else, {ADVICE}" * self.guessed
+        raise InputError(f"{place}: expected {self.expected}, not {shown!r}{advice}")
 
     def finish(self, last_line: bytes) -> None:
         """Called at the end of the file."""
@@ -167,31 +253,43 @@ class TextFormat(StreamFormat):
 
     def parsed(self) -> Iterator[tuple[Columns, int]]:
         """Columns and how many rows are filled. They are reused unless a view of them is kept."""
-        text = np.zeros(LONGEST_LINE + 2 * MARGIN, np.uint8)
-        text[BAD] = ord("?")
-        ends = np.empty(WINDOW + 8, np.int32)
-        lines = Lines(text=text, ends=ends, layout=np.array(self.layout, np.int64))
-        pool = ColumnPool()
+        lines, pool, empty = self._lines(), ColumnPool(), True
         with self.file.stream() as stream:
-            stream.fill(bytearray(self.preamble))
-            lines.number += len(re.findall(rb"\r\n?|\n", self.preamble))
             for _ in self._refill(lines, stream):
                 while lines.at < lines.end:
                     out = pool.take()
-                    if count := self._parse_block(lines, out):
+                    if count := self._parse_block(lines, out, self.odd_line):
+                        empty = False
                         yield out, count
+        if empty and (first := first_line(self.file)):
+            raise InputError(
+                f"{self.file.label} has text but no record. It starts {first!r}; "
+                "if that is one, describe it with --columns"
+            )
+        last = lines.text[max(lines.end - 256, MARGIN) : lines.end].tobytes()
+        self.finish(b"".join(last.strip().splitlines()[-1:]))
 
-    def _parse_block(self, lines: Lines, out: Columns) -> int:
+    def _lines(self) -> Lines:
+        text = np.zeros(LONGEST_LINE + 2 * MARGIN, np.uint8)
+        text[BAD] = ord("?")
+        ends, layout = np.empty(WINDOW + 8, np.int32), np.array(self.layout, np.int64)
+        return Lines(text=text, ends=ends, layout=layout, codes=self.codes, comments=self.comments)
+
+    def _parse_block(
+        self, lines: Lines, out: Columns, odd_line: Callable[[bytes, int], int]
+    ) -> int:
         count = type(self).parse(lines, out, 0)
         while lines.stopped_at:
             line = lines.text[lines.at : lines.stopped_at].tobytes()
-            lines.at += self.odd_line(line, lines.number)
+            lines.at += odd_line(line, lines.number)
             lines.stopped_at = 0
             count = type(self).parse(lines, out, count)
         return count
 
     def _refill(self, lines: Lines, stream: Stream) -> Iterator[None]:
         """Each step leaves the next whole lines between `lines.at` and `lines.end`."""
+        stream.fill(bytearray(self.preamble))
+        lines.number += len(re.findall(rb"\r\n?|\n", self.preamble))
         text, kept = lines.text[MARGIN:], 0
         while (filled := kept + stream.fill(text[kept:LONGEST_LINE])) == LONGEST_LINE:
             # The last byte waits, as it may be half of a CR LF.
@@ -208,7 +306,6 @@ class TextFormat(StreamFormat):
         lines.at, lines.end = MARGIN, MARGIN + filled + 1
         self.file.note_progress(stream)
         yield
-        self.finish(b"".join(text[:filled][-256:].tobytes().strip().splitlines()[-1:]))
 
 
 def _last_line_end(text: Text) -> int:

@@ -35,6 +35,8 @@ def command(
     limit: options.Limit = None,
     ignore_sizes: options.IgnoreSizes = False,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Save the table here.")] = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Save a plot as .png, .svg or .pdf.")
@@ -45,7 +47,7 @@ def command(
     wanted = sizes.split(",") if sizes else []
     for size in wanted:
         lines_in(size, line)
-    source = open_trace(trace, format)
+    source = open_trace(trace, format, columns=columns, filtered=filtered)
     for path in filter(None, (out, plot)):
         check_output(path, source.files())
     if plot:

@@ -22,6 +22,8 @@ def command(
     warmup: Annotated[int, options.count_option("Then so many to simulate but not count.")] = 0,
     limit: Annotated[int | None, options.count_option("Then so many to measure.")] = None,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
@@ -31,7 +33,7 @@ def command(
     for key in map(str.lower, given):
         if not key.startswith("dram.") or key == "dram.controller_latency":
             raise InputError(f"{key} would have no effect on DRAM alone")
-    source = open_trace(file, format)
+    source = open_trace(file, format, columns=columns, filtered=filtered)
     if out:
         check_output(out, [machine, *source.files()])
     result = simulate_dram(source, memory, fast_forward=fast_forward, warmup=warmup, limit=limit)

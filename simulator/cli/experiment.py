@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from simulator.cli.sources import is_workload, open_source
+from simulator.cli.sources import check_reading, is_workload, open_source
 from simulator.driver.options import Options
 from simulator.errors import InputError
 from simulator.machine.machine import presets
@@ -33,6 +33,8 @@ class Experiment(Options):
     changes: dict[str, Any] = setting({}, "Settings for all runs", alias="set")
     seeds: int | list[int] = setting(1, "How many seeds, or which")
     format: str | None = setting(None, "The traces' format, if not recognised")
+    columns: str | None = setting(None, "Or what each line of a text trace holds")
+    filtered: bool | None = setting(None, "Whether the traces hold a cache's misses")
     weighted_speedup: bool = setting(False, "Also run each program of a mix alone")
     sample: bool = setting(False, "Estimate each run from representative slices")
     baseline: dict[str, Any] = setting({}, "What the report compares with")
@@ -60,9 +62,9 @@ class Experiment(Options):
         """Open the sources, and validate every run."""
         mixes = [list(_split_mix(word)) for word in self.sources]
         words = dict.fromkeys(word for mix in mixes for word in mix)
-        if self.format and all(map(is_workload, words)):
-            raise InputError("--format would have no effect on a workload")
-        opened = {word: open_source(word, self.format, {}) for word in words}
+        reading = {"columns": self.columns, "filtered": self.filtered}
+        check_reading(words, format=self.format, **reading)
+        opened = {word: open_source(word, self.format, {}, **reading) for word in words}
         sources = [[opened[word] for word in mix] for mix in mixes]
         options = self.model_fields_set & set(Options.model_fields)
         return Sweep(

@@ -50,6 +50,14 @@ TopPcs = Annotated[int | None, Option(metavar="N", min=1, help="List the N PCs t
 Format = Annotated[
     str | None, Option("--format", metavar="NAME", help="The trace format, if not recognised.")
 ]
+Columns = Annotated[
+    str | None,
+    Option(metavar="SPEC", help="Describe a text trace: 'time kind:0=load,1=store address:hex'."),
+]
+Filtered = Annotated[
+    bool | None,
+    Option("--filtered/--no-filtered", help="Whether the trace holds a cache's misses."),
+]
 Seed = Annotated[int, Option(min=0, max=2**63 - 1, help="Seeds every random choice.")]
 Out = Annotated[Path | None, Option(metavar="PATH", help="Save the result here.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]

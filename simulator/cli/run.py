@@ -33,6 +33,8 @@ def command(
     limit: options.Limit = None,
     ignore_sizes: options.IgnoreSizes = False,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     interval: Annotated[
         str | None, Option(metavar="N", help="Also give statistics every N instructions.")
@@ -56,7 +58,9 @@ def command(
 ) -> None:
     """Simulate workloads or traces on a machine."""
     parsed = options.parse_changes(changes)
-    programs, resolved = prepare(sources, machine, parsed, format)
+    programs, resolved = prepare(
+        sources, machine, parsed, format, columns=columns, filtered=filtered
+    )
     inputs = input_files(programs, machine, parsed)
     if out:
         check_output(out, inputs)

@@ -42,6 +42,8 @@ def command(
     fast_forward: options.FastForward = 0,
     limit: options.Limit = None,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     out: options.Out = None,
     json: options.Json = False,
@@ -49,7 +51,9 @@ def command(
     """Estimate a run's statistics from representative slices."""
     parsed = options.parse_changes(changes)
     sampling = Sampling().set(options.take_under("sample.", parsed))
-    (source,), resolved = prepare([word], machine, parsed, format)
+    (source,), resolved = prepare(
+        [word], machine, parsed, format, columns=columns, filtered=filtered
+    )
     inputs = input_files([source], machine, parsed)
     inputs += simpoint_files(simpoints) if simpoints else []
     outputs = [out, save, *(simpoint_files(save_simpoints) if save_simpoints else [])]

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from simulator.cli import options
 from simulator.cli.output import print_json, print_table
-from simulator.cli.sources import is_workload, open_source
+from simulator.cli.sources import check_reading, is_workload, open_source
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
 from workloads.feature_search import Selection, select_features, slice_source
@@ -34,6 +34,8 @@ def command(
         Path | None, Option(metavar="FILE.csv", help="Save the features of the slices.")
     ] = None,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     out: options.Out = None,
     json: options.Json = False,
@@ -44,8 +46,9 @@ def command(
     for key in parsed:
         raise InputError(f"{key} is not a setting of the search; did you mean workload.{key}?")
     selection = Selection().set(own)
-    is_table = Path(table).suffix.lower() in TABLE_SUFFIXES and not (slice or format)
-    if not is_table and ".csv." in Path(table).name.lower() and not (slice or format):
+    as_trace = slice or format or columns is not None or filtered is not None
+    is_table = Path(table).suffix.lower() in TABLE_SUFFIXES and not as_trace
+    if not is_table and ".csv." in Path(table).name.lower() and not as_trace:
         raise InputError(
             f"{table}: a table must be unpacked, and end in {', '.join(TABLE_SUFFIXES)}"
         )
@@ -58,7 +61,8 @@ def command(
 
     rows: Any = table
     if not is_table:
-        source = open_source(table, format, of_source)
+        check_reading([table], format=format, columns=columns, filtered=filtered)
+        source = open_source(table, format, of_source, columns=columns, filtered=filtered)
         rows = slice_source(source, slice or USUAL_LENGTH).table()
         if save_table:
             with atomic_output(save_table) as partial:

@@ -1,6 +1,6 @@
 """From the command line's words to sources and a machine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,31 @@ def is_workload(word: str) -> bool:
     return not Path(word).exists() and word.lower() in registered("workload")
 
 
-def open_source(word: str, format: str | None, workload_changes: Mapping[str, Any]) -> Source:
+def check_reading(words: Iterable[str], **reading: Any) -> None:
+    """Refuse the options of `open_trace` where there is no trace."""
+    given = [name for name, value in reading.items() if value is not None]
+    if given and all(map(is_workload, words)):
+        raise InputError(f"--{given[0]} would have no effect on a workload")
+
+
+def open_source(
+    word: str, format: str | None, workload_changes: Mapping[str, Any], **reading: Any
+) -> Source:
     """A workload by name or as `file.py:Class`, or else a trace."""
     if is_workload(word):
         workload: Source = look_up("workload", word)().set(workload_changes)
         return workload
     if word.replace("-", "").isalnum() and not (Path(word).exists() or is_sample(word)):
         raise unknown_name("file or workload", word, [*registered("workload"), SAMPLE])
-    return open_trace(word, format)
+    return open_trace(word, format, **reading)
 
 
 def prepare(
-    words: Sequence[str], machine: str, changes: Mapping[str, Any], format: str | None
+    words: Sequence[str],
+    machine: str,
+    changes: Mapping[str, Any],
+    format: str | None,
+    **reading: Any,
 ) -> tuple[list[Source], Machine]:
     """The machine is checked first, as opening a trace can take time."""
     machine_changes = dict(changes)
@@ -41,9 +54,8 @@ def prepare(
         raise InputError(
             f"{WORKLOAD}{next(iter(workload_changes))} would have no effect on a trace"
         )
-    if format and all(map(is_workload, words)):
-        raise InputError("--format would have no effect on a workload")
-    return [open_source(word, format, workload_changes) for word in words], resolved
+    check_reading(words, format=format, **reading)
+    return [open_source(word, format, workload_changes, **reading) for word in words], resolved
 
 
 def input_files(sources: Sequence[Source], machine: str, changes: Mapping[str, Any]) -> list[Path]:

@@ -47,6 +47,8 @@ def command(
     limit: options.Limit = None,
     ignore_sizes: options.IgnoreSizes = False,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     interval: Annotated[
         str | None, Option(metavar="N", help="Also keep statistics every N instructions.")
     ] = None,

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import traces
 from simulator.cli import curve
-from simulator.cli.options import FastForward, Format, Json, Limit
+from simulator.cli.options import Columns, FastForward, Filtered, Format, Json, Limit
 from simulator.cli.output import print_json, print_table
 from simulator.plugins import Source
 
@@ -26,6 +26,7 @@ TracePath = Annotated[str, Argument(metavar="TRACE", help="A trace file or folde
 Output = Annotated[Path, Argument(metavar="OUT", help="The file to write.")]
 Thread = Annotated[int | None, Option(metavar="N", help="Keep only this thread, counting from 0.")]
 STANDARD_ERROR = 2
+FILTERING = {True: ", filtered by a cache", False: "", None: ", perhaps filtered by a cache"}
 KNOWLEDGE = ("instructions", "pcs", "sizes", "branches", "dependences", "times")
 
 
@@ -38,6 +39,8 @@ def _region(trace: Source, fast_forward: int, limit: int | None, thread: int | N
 def info(
     trace: TracePath,
     format: Format = None,
+    columns: Columns = None,
+    filtered: Filtered = None,
     fast_forward: FastForward = 0,
     limit: Limit = None,
     thread: Thread = None,
@@ -45,13 +48,13 @@ def info(
     json: Json = False,
 ) -> None:
     """Show a trace's counts, mix, footprint and sharing."""
-    opened = traces.open_trace(trace, format)
+    opened = traces.open_trace(trace, format, columns=columns, filtered=filtered)
     summary = traces.summarise(_region(opened, fast_forward, limit, thread), line)
     if json:
         print_json({"format": opened.format} | dataclasses.asdict(summary))
         return
     knows = {name: getattr(summary.traits, name) for name in KNOWLEDGE}
-    print(f"{summary.name}: {opened.format}" + ", filtered by a cache" * summary.traits.filtered)
+    print(f"{summary.name}: {opened.format}{FILTERING[summary.traits.filtered]}")
     print("has:   addresses", *(name for name in knows if knows[name]), sep=", ")
     print("lacks:", ", ".join(name for name in knows if not knows[name]) or "nothing", end="\n\n")
     print_table(["statistic", "value"], summary.stats.items())
@@ -67,6 +70,8 @@ def convert(
     trace: TracePath,
     out: Output,
     format: Format = None,
+    columns: Columns = None,
+    filtered: Filtered = None,
     to: Annotated[
         str | None, Option(metavar="NAME", help="The format to write, if not by OUT's suffix.")
     ] = None,
@@ -79,9 +84,8 @@ def convert(
 
     OUT may end in .h5, .din, .xdin, .champsim or .dramsim3.
     """
-    traces.write_trace(
-        _region(traces.open_trace(trace, format), fast_forward, limit, thread), out, to
-    )
+    opened = traces.open_trace(trace, format, columns=columns, filtered=filtered)
+    traces.write_trace(_region(opened, fast_forward, limit, thread), out, to)
     _report(out, json)
 
 

@@ -56,7 +56,8 @@ class Traits:
     dependences: bool = False
     times: bool = False
     ticks_per_second: int = 0  # of TIME records; 0 means cycles of the machine's memory
-    filtered: bool = False  # already the misses of a cache, so it goes straight to memory
+    # Already the misses of a cache, so it goes straight to memory. None until the user says.
+    filtered: bool | None = False
     sliced: bool = False  # whole only in the slices that sampling chose
 
     def steps_by_kind(self) -> NDArray[np.int64]:
@@ -126,6 +127,7 @@ class Source(abc.ABC):
     threads: int = 1
     seeks: bool = False  # `blocks` reaches any start without reading what lies before it
     reads_ahead: bool = True  # its iterators may be advanced early, on another host thread
+    may_be_requests: bool = False  # not known to be filtered, yet DRAM alone may take it
 
     @abc.abstractmethod
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
@@ -138,7 +140,17 @@ class Source(abc.ABC):
     def for_run(self, machine: Any, seed: int) -> "Source":
         """The source as one run will use it. A live workload decides its threads here."""
         self.require_whole()
+        self.require_filtering_known()
         return self
+
+    def require_filtering_known(self) -> None:
+        """Refuse a trace whose result depends on something that only the user can say."""
+        if self.traits.filtered is None:
+            raise InputError(
+                f"{self.name} may hold a cache's misses or a program's accesses; say --filtered to "
+                "send it straight to memory, or --no-filtered to put it through the caches "
+                "(in Python, filtered=True or False)"
+            )
 
     def require_whole(self) -> None:
         """Refuse saved slices: the gaps between them lack most of their accesses."""

@@ -66,7 +66,8 @@ def simulate_dram(
 def _check_source(source: Source) -> None:
     if not isinstance(source, Source):
         raise InputError(f"expected a source, such as traces.open_trace({str(source)!r})")
-    if not (source.traits.times or source.traits.filtered) or source.threads != 1:
+    program = source.traits.filtered is False and not source.may_be_requests
+    if (program and not source.traits.times) or source.threads != 1:
         raise InputError(
             f"{source.name} is a program's trace, not one stream of memory requests; "
             "`archsim run` puts it through the caches first"

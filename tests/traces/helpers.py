@@ -24,10 +24,10 @@ def order(source):
     return [int(t) for turns in source.order() for t in turns.thread.repeat(turns.steps)]
 
 
-def opened(folder, content, format=None, name="trace"):
+def opened(folder, content, format=None, name="trace", **reading):
     path = folder / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return open_trace(path, format)
+    return open_trace(path, format, **reading)
 
 
 def champsim(pc, writes=(), reads=(), stores=(), loads=(), taken=0, slots=2):

@@ -22,6 +22,10 @@ SEEDS = {name: text.encode() for name, (text, _) in SAMPLES.items()} | {
     "drmemtrace": drmemtrace(7, (28, 9, 64), (10, 2, 4), (17, 8, 2**60), (22, 4, 8), (0, 8, 16)),
     "gem5": gem5([(5, 1, 2**63, 8, 0, 1, 4), (9, 7, 64, 64, 0, 2)], [b"w", b"cpu0", b"cpu1"]),
 }
+DESCRIBED = {
+    "time gap kind:m=modify,c=compute,i=fetch address:hex": b"1 1 m 1\n1 1 c 1\n",
+    "# skip : thread kind address size? pc:dec? ...": b"# a:1 R 0x10,4 7 x\n# b : 2 w 0x8\n",
+}
 PIECES = [b"\n", b"\r", b" ", b",", b'"', b";", b"0x", b"#", b"\0", b"\xff" * 11, b"9" * 30, b"M"]
 
 
@@ -34,6 +38,16 @@ def damaged(data, chance):
     return bytes(data)
 
 
+def check(folder, data, **reading):
+    try:
+        trace = opened(folder, data, **reading)
+        for thread in range(trace.threads):
+            for block in trace.blocks(thread):
+                check_records(block, "a parser's output")
+    except InputError as error:
+        assert "a parser's output" not in str(error), (reading, data[:400])
+
+
 def fuzz(folder, rounds):
     logging.disable()
     chance = random.Random(0)
@@ -41,13 +55,11 @@ def fuzz(folder, rounds):
         densest = SEEDS[format] * (2**21 // len(SEEDS[format]))
         cases = [damaged(SEEDS[format], chance) for _ in range(rounds)]
         for number, data in enumerate([densest, b"\n" * 2**21, b"1 1 1\n" * 2**18, *cases]):
-            try:
-                trace = opened(folder, data, format if number % 4 else None)
-                for thread in range(trace.threads):
-                    for block in trace.blocks(thread):
-                        check_records(block, "a parser's output")
-            except InputError as error:
-                assert "a parser's output" not in str(error), (format, data[:400])
+            check(folder, data, format=format if number % 4 else None)
+    for columns, text in DESCRIBED.items():
+        densest = text * (2**21 // len(text))
+        for data in [densest, *(damaged(text, chance) for _ in range(rounds))]:
+            check(folder, data, columns=columns)
 
 
 def test_parsers_survive_with_bounds_checks_on(tmp_path):

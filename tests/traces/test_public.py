@@ -94,7 +94,7 @@ def test_real_traces_take_under_a_byte_a_reference(shared, tmp_path, name):
 @pytest.mark.parametrize("functional", [False, True])
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_trace_and_its_copy_give_the_same_statistics(shared, tmp_path, name, functional):
-    trace = open_trace(shared / "public" / name)
+    trace = open_trace(shared / "public" / name, filtered=True if "ramulator" in name else None)
     write_hdf5(trace, tmp_path / "copy.h5")
     machine = Machine.load("modern").set({"cores": trace.threads})
     options = {"functional": functional, "fast_forward": 1, "limit": 200_000}

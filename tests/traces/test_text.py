@@ -166,7 +166,7 @@ def test_lackey_without_trace_mem(tmp_path):
 def test_traits_say_what_a_trace_knows(tmp_path):
     assert opened(tmp_path, " L 10,4\n").traits == Traits(sizes=True)
     assert opened(tmp_path, " L 10,4\nI  20,1\n").traits.instructions
-    assert opened(tmp_path, "9 64\n").traits == Traits(instructions=True, filtered=True)
+    assert opened(tmp_path, "9 64\n").traits == Traits(instructions=True, filtered=None)
     unfiltered = opened(tmp_path, "9 64 W\n0 128\n")
     assert unfiltered.traits == Traits(instructions=True)
     assert column(unfiltered, "kind") == [Kind.COMPUTE, STORE, LOAD]
@@ -230,5 +230,61 @@ def test_csv_faults(tmp_path, text, cause):
 
 
 def test_csv_names_the_columns_that_it_ignores(tmp_path, caplog):
-    opened(tmp_path, "address,direction\n1,out\n")
-    assert "ignoring the columns direction" in caplog.text
+    opened(tmp_path, "time,address,latency\n0,1,120\n")
+    assert "ignoring the columns time, latency" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "load", "store"),
+    [
+        ("is_read", 1, 0),
+        ("IsRead", "TRUE", "FALSE"),
+        ("read", "R", "W"),
+        ("is_write", 0, 1),
+        ("mode", "r", "w"),
+        ("R/W", "R", "W"),
+        ("(R/W)", "R", "W"),
+        ("W/R", "Read", "Write"),
+        ("anything", "LD", "ST"),
+    ],
+)
+def test_csv_kinds_under_any_name(tmp_path, name, load, store):
+    trace = opened(tmp_path, f"address,{name}\n16,{load}\n32,{store}\n")
+    assert rows(trace) == [(LOAD, 16, 1), (STORE, 32, 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [("mode", 0, 1), ("R/W", 1, 0), ("direction", "in", "out"), ("wen", 0, 0), ("cmd", "R", "X")],
+)
+def test_csv_column_that_may_hold_kinds_is_never_passed_over(tmp_path, name, first, second):
+    with pytest.raises(InputError, match=rf"{name}.*is_write or is_read"):
+        rows(opened(tmp_path, f"address,{name}\n16,{first}\n32,{second}\n"))
+
+
+def test_csv_kind_column_outranks_the_others(tmp_path):
+    trace = opened(tmp_path, "address,mode,is_read,is_write\n16,user,1,0\n32,kernel,0,1\n")
+    assert column(trace, "kind") == [LOAD, STORE]
+
+
+@pytest.mark.parametrize("before", [1, 30_000])
+@pytest.mark.parametrize("cell", ["00000100", "1e5", "1E5"])
+@pytest.mark.parametrize("name", ["address", "pc"])
+def test_csv_base_is_not_guessed(tmp_path, name, cell, before):
+    text = "address,pc\n" + "100,0\n" * before + (f"4,{cell}" if name == "pc" else f"{cell},4")
+    with pytest.raises(InputError, match=f"line {before + 2}: .* {name} '{cell}' is ambiguous"):
+        rows(opened(tmp_path, text))
+
+
+def test_csv_header_may_state_the_base(tmp_path):
+    assert rows(opened(tmp_path, "addr (hex),size_hex\n0100,10\n1e5,8\n")) == [
+        (LOAD, 256, 16), (LOAD, 485, 8)
+    ]  # fmt: skip
+    assert column(opened(tmp_path, "address (dec)\n00000100\n"), "address") == [100]
+    assert column(opened(tmp_path, "address\n0100\n1e5\nff\n"), "address") == [256, 485, 255]
+
+
+@pytest.mark.parametrize("address", ["00000100", "1e5"])
+def test_pinatrace_base_is_not_guessed(tmp_path, address):
+    with pytest.raises(InputError, match=f"ambiguous.*'W {address}'"):
+        rows(opened(tmp_path, f"R 100\nW {address}\n"))

@@ -4,7 +4,8 @@ from simulator.compiler import inlined
 from simulator.plugins import Traits
 from traces.columns import Columns, put
 from traces.fields import ends_line, gap, hex_field, id_field, read_or_write, skip_blanks
-from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
+from traces.file import TraceFile
+from traces.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
 from traces.threads import MOST_THREADS
 
 
@@ -28,3 +29,12 @@ class Cores(TextFormat):
     parse = line_by_line(_parse_line)
     traits = Traits()
     thread_column, renumber_threads = True, False
+
+    @classmethod
+    def doubt(cls, file: TraceFile) -> str | None:
+        rows = cls.head_rows(file)
+        cores = [int(row[0]) for row in rows]
+        used = len(set(cores))
+        if max(cores) > 2 * used + 1 or (used > 8 and cores == sorted(cores)):
+            return "its first column may be a time or a count"
+        return doubt_hex(row[2] for row in rows)

@@ -5,145 +5,37 @@ import logging
 import re
 from typing import NamedTuple
 
-import numpy as np
-
 from simulator import InputError
-from simulator.compiler import inlined, likely, unlikely
-from simulator.plugins import Kind, Traits
-from traces.columns import LARGEST_SIZE, Columns, put
-from traces.fields import (
-    BAD,
-    HASH,
-    NEWLINE,
-    RETURN,
-    SPACE,
-    TAB,
-    UNKNOWN,
-    ZERO,
-    Text,
-    ends_line,
-    has_hex_prefix,
-    hex_field,
-    id_field,
-    is_blank,
-    meaning,
-    number_field,
-    small_field,
-    vocabulary,
-    word_field,
-)
+from simulator.plugins import Kind
+from traces.fields import UNPADDED
 from traces.file import TraceFile
-from traces.text import MALFORMED, Lines, TextFormat, line_by_line, whole_lines
+from traces.table import MODIFY, READS_AND_WRITES, Column, Role, TableFormat
+from traces.text import NOT_DECIMAL, shows_hex, whole_lines
 
 log = logging.getLogger("archsim.traces")
 
-# The layout is the separator, then each column's role. Bare numbers are hex where IN_HEX is added.
-IGNORED, ADDRESS, PC, KIND, SIZE, THREAD = range(6)
-IN_HEX = 8
 _NAMES = {
-    ADDRESS: "address addr memoryaddress memaddr virtualaddress vaddr physicaladdress paddr",
-    PC: "pc ip programcounter instructionpointer",
-    KIND: "kind type op operation rw readwrite access accesstype iswrite write isstore",
-    SIZE: "size bytes length accesssize",
-    THREAD: "thread tid threadid core coreid cpu",
+    Role.ADDRESS: "address addr memoryaddress memaddr virtualaddress vaddr physicaladdress paddr",
+    Role.PC: "pc ip programcounter instructionpointer",
+    Role.KIND: "kind type op operation rw readwrite access accesstype iswrite write isstore",
+    Role.SIZE: "size bytes length accesssize",
+    Role.THREAD: "thread tid threadid core coreid cpu",
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
-MODIFY = len(Kind)
-_WORDS = {
-    Kind.LOAD: "r rd read l ld load false",
-    Kind.STORE: "w wr write s st store true",
-    Kind.FETCH: "i fetch ifetch instr instruction",
-    MODIFY: "m modify",
-}
-_KINDS = vocabulary(_WORDS)
-_LETTERS = np.full(256, UNKNOWN, np.int8)  # the kinds of one character, which are the usual ones
-_LETTERS[list(b"012")] = Kind.LOAD, Kind.STORE, Kind.FETCH
-for _value, _words in _WORDS.items():
-    _LETTERS[[ord(w) for w in f"{_words} {_words.upper()}".split() if len(w) == 1]] = _value
-QUOTE, SEMICOLON = b'";'
+_READ_FLAGS = ("isread", "read", "isload")
+_NEVER_KINDS = ("", "time", "timestamp", "cycle", "tick", "index", "id", "note", "comment")
+_WORDS = READS_AND_WRITES | {"m": MODIFY, "modify": MODIFY}
+_WORDS |= dict.fromkeys(["i", "fetch", "ifetch", "instr", "instruction"], Kind.FETCH)
+_IS_WRITE = {"0": Kind.LOAD, "false": Kind.LOAD, "1": Kind.STORE, "true": Kind.STORE}
+_IS_READ = {"0": Kind.STORE, "false": Kind.STORE, "1": Kind.LOAD, "true": Kind.LOAD}
 TITLE_LINES = 20  # that may come before the header
-
-
-@inlined
-def _padding(text: Text, at: int, separator: int) -> int:
-    while unlikely(text[at] <= QUOTE) and text[at] in (SPACE, TAB, QUOTE) and text[at] != separator:
-        at += 1
-    return at
-
-
-@inlined
-def _skip_cell(text: Text, at: int, separator: int) -> int:
-    quoted = False
-    while text[at] not in (NEWLINE, RETURN) and (quoted or text[at] != separator):
-        quoted ^= text[at] == QUOTE
-        at += 1
-    return BAD if quoted else at
-
-
-@inlined
-def _kind(text: Text, at: int) -> tuple[int, int]:
-    if likely(text[at + 1] < ZERO or text[at + 1] == SEMICOLON):
-        kind = _LETTERS[text[at]]
-        return (kind, at + 1) if likely(kind != UNKNOWN) else (UNKNOWN, BAD)
-    letters, after = word_field(text, at)
-    if after > at:
-        return meaning(_KINDS, letters), after
-    number, after = small_field(text, at)
-    return number if 0 <= number <= Kind.FETCH else UNKNOWN, after
-
-
-@inlined
-def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
-    text, separator = lines.text, lines.layout[0]
-    address, kind, size = 0, Kind.LOAD.value, 1
-    if unlikely(text[at] == HASH) and is_blank(text, at):
-        return row
-    column = 1
-    while True:
-        role = lines.layout[column]
-        if role == IGNORED:
-            at = _skip_cell(text, at, separator)
-        else:
-            at = _padding(text, at, separator)
-            if role & ~IN_HEX <= PC:
-                value, at = hex_field(text, at) if role & IN_HEX else number_field(text, at)
-                if role & ~IN_HEX == PC:
-                    out.pc[row] = value
-                else:
-                    address = value
-            elif role == KIND:
-                kind, at = _kind(text, at)
-            elif role == SIZE:
-                size, at = (
-                    number_field(text, at) if has_hex_prefix(text, at) else small_field(text, at)
-                )
-            else:
-                out.thread[row], at = id_field(text, at)
-        column += 1
-        if column == len(lines.layout):
-            break
-        if unlikely(text[at] != separator):
-            at = _padding(text, at, separator)
-            if text[at] != separator:
-                return MALFORMED
-        at += 1
-    if unlikely(text[at] != NEWLINE):
-        at = _padding(text, at, separator)
-        while text[at] == separator:
-            at += 1
-    if not ends_line(text, at) or kind == UNKNOWN or not 0 < size <= LARGEST_SIZE:
-        return MALFORMED
-    if likely(kind != MODIFY):
-        return put(out, row, kind, address, size)
-    out.pc[row + 1], out.thread[row + 1] = out.pc[row], out.thread[row]
-    return put(out, put(out, row, Kind.LOAD, address, size), Kind.STORE, address, size)
 
 
 class _Header(NamedTuple):
     lines: int  # up to its end
     separator: str
     names: list[str]
-    roles: list[int]
+    roles: list[Role]
 
 
 def _cells(line: bytes, separator: str) -> list[str]:
@@ -152,22 +44,40 @@ def _cells(line: bytes, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"\(.*\)|(hex|dec|decimal)$|[^a-z0-9]", "", name.lower())
+
+
 def _find_header(file: TraceFile) -> _Header | None:
     for number, line in enumerate(whole_lines(file)[:TITLE_LINES], 1):
         for separator in ",;\t|" if b"addr" in line.lower() else "":
             names = _cells(line, separator)
-            plain = [re.sub(r"\(.*\)|hex$|[^a-z0-9]", "", name.lower()) for name in names]
-            roles = [_ROLES.get(name, IGNORED) for name in plain]
-            if ADDRESS in roles and (len(names) > 1 or not re.search("[,;\t|]", names[0])):
+            roles = [_ROLES.get(_plain(name), Role.SKIP) for name in names]
+            if Role.ADDRESS in roles and (len(names) > 1 or not re.search("[,;\t|]", names[0])):
                 last = max(column for column, name in enumerate(names) if name) + 1
                 return _Header(number, separator, names[:last], roles[:last])
     return None
 
 
-class Csv(TextFormat):
-    """Comma-, semicolon- or tab-separated values with named columns."""
+def _base(name: str, role: Role, values: set[str]) -> int:
+    if "hex" in name.lower():
+        return 16
+    if "dec" in name.lower() or role > Role.PC:
+        return 10
+    return 16 if shows_hex(values) else UNPADDED
 
-    parse = line_by_line(_parse_line)
+
+def _codes(name: str) -> dict[str, int]:
+    """A number is a kind only where the name says which: R/W is 1 for a read on most buses."""
+    if _plain(name) in _READ_FLAGS:
+        return READS_AND_WRITES | _IS_READ
+    if _plain(name) not in _ROLES or "/" in name:
+        return _WORDS
+    return _WORDS | _IS_WRITE | {"2": Kind.FETCH}
+
+
+class Csv(TableFormat):
+    """Comma-, semicolon- or tab-separated values with named columns."""
 
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
@@ -179,32 +89,53 @@ class Csv(TextFormat):
         super().__init__(file)
         if (header := _find_header(file)) is None:
             raise InputError(f"{file.label} needs a header row with a column named address")
-        count, separator, names, roles = header
+        count, self.separator, names, roles = header
         lines = whole_lines(file)
         self.preamble += b"".join(lines[:count])
         for role in _NAMES:
             if len(rivals := [n for n, r in zip(names, roles, strict=True) if r == role]) > 1:
                 raise InputError(f"{file.label}: {' and '.join(rivals)} mean the same; rename one")
-        if ignored := [n for n, r in zip(names, roles, strict=True) if n and r == IGNORED]:
+        rows = [_cells(line.lower(), self.separator) for line in lines[count:] if line[:1] != b"#"]
+        values = [{row[at] for row in rows if len(row) > at} - {""} for at in range(len(names))]
+        if Role.KIND not in roles:
+            self._find_kinds(names, roles, values)
+        if ignored := [n for n, r in zip(names, roles, strict=True) if n and r == Role.SKIP]:
             log.warning("%s: ignoring the columns %s", file.label, ", ".join(ignored))
 
-        rows = [_cells(line.lower(), separator) for line in lines[count:] if line[:1] != b"#"]
-        fetches, layout = False, [ord(separator)]
-        for column, (name, role) in enumerate(zip(names, roles, strict=True)):
-            values = {row[column] for row in rows if len(row) > column}
-            fetches |= role == KIND and bool(values & {"2", *_WORDS[Kind.FETCH].split()})
-            bare_hex = any(re.fullmatch(r"\d*[a-f][0-9a-f]*", value) for value in values)
-            in_hex = role in (ADDRESS, PC) and (bare_hex or "hex" in name.lower())
-            layout.append(role | IN_HEX * in_hex)
-        self.layout = tuple(layout)
-        self.pc_column, self.thread_column = PC in roles and not fetches, THREAD in roles
-        self.traits = Traits(
-            fetches=fetches, instructions=fetches, pcs=fetches or PC in roles, sizes=SIZE in roles
-        )
+        self.names = names
+        self.columns = list(map(Column, roles, map(_base, names, roles, values)))
+        codes = _codes(names[roles.index(Role.KIND)]) if Role.KIND in roles else {}
         self.expected = f"a row of {', '.join(names)}, with whole numbers and kinds such as R or W"
+        if codes is _WORDS:
+            self.expected += " (for 0 and 1, name the column is_write or is_read)"
+        self.describe(self.columns, codes, self.separator)
+
+    def _find_kinds(self, names: list[str], roles: list[Role], values: list[set[str]]) -> None:
+        """A column of another name may hold them, and passing over it would lose every store."""
+        others = [at for at, role in enumerate(roles) if role == Role.SKIP and values[at]]
+        sure = [
+            at for at in others if _plain(names[at]) in _READ_FLAGS or values[at] <= _WORDS.keys()
+        ]
+        if len(sure) == 1:
+            roles[sure[0]] = Role.KIND
+            return
+        for at in others:
+            codes = any(re.fullmatch(r"-?\d(\.0)?|\D+", value) for value in values[at])
+            if codes and len(values[at]) <= 16 and _plain(names[at]) not in _NEVER_KINDS:
+                raise InputError(
+                    f"{self.file.label}: the column {names[at]} may tell loads from stores; name "
+                    "it kind, is_write or is_read, remove it, or describe the file with --columns"
+                )
 
     def odd_line(self, line: bytes, number: int) -> int:
         """Spreadsheets save an empty row as its separators, and a failed cell as `#N/A`."""
         if re.match(rb"#([A-Z/0]+[!?]|N/A|#+[,;\t|])", line):
             self.refuse(line, number)
+        cells = [] if line.lstrip().startswith(b"#") else _cells(line, self.separator)
+        for name, column, cell in zip(self.names, self.columns, cells, strict=False):
+            if column.base == UNPADDED and re.fullmatch(NOT_DECIMAL, cell.lower()):
+                raise InputError(
+                    f"{self.file.label}, line {number}: the base of the {name} {cell!r} is "
+                    f"ambiguous; name the column '{name} (hex)' or '{name} (dec)', or use --columns"
+                )
         return super().odd_line(line, number) if line.strip(b',;|" \t\r') else len(line)

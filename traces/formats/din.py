@@ -1,6 +1,7 @@
 """Dinero's traditional format: `label address`, in hex."""
 
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,14 @@ LABELS = np.array(
 )
 
 
+def doubt_remarks(rows: list[list[str]], columns: int) -> str | None:
+    """Dinero passes over the rest of a line, but numbers there suggest another format."""
+    more = sum(
+        len(row) > columns and bool(re.fullmatch(f"{HEX}|[rw]", row[columns])) for row in rows
+    )
+    return "its lines have more columns" if 2 * more >= len(rows) else None
+
+
 @inlined
 def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     text = lines.text
@@ -39,9 +48,13 @@ class Din(TextFormat):
     suffixes = (".din",)
     parse = line_by_line(_parse_line)
 
+    @classmethod
+    def doubt(cls, file: TraceFile) -> str | None:
+        return doubt_remarks(cls.head_rows(file), 2)
+
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        self.traits = sized_accesses(fetches=self.head_has(r"2\s"))
+        self.traits = sized_accesses(fetches=self.has_fetches("2"))
 
     @classmethod
     def write(cls, source: Source, path: Path) -> None:

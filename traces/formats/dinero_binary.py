@@ -1,5 +1,6 @@
 """Dinero's binary format: a 32-bit address, a 16-bit size, a label and a pad byte."""
 
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,11 +10,13 @@ from simulator.compiler import Vector, compiled, word_at
 from simulator.plugins import Block, Kind
 from traces.binary import batches, head_records
 from traces.columns import BLOCK_RECORDS, ColumnPool, Columns, put, sized_accesses
-from traces.file import TraceFile
+from traces.file import HEAD_BYTES, TraceFile
 from traces.format import StreamFormat
 from traces.formats.din import LABELS
+from traces.rereading import rereadable
 
 RECORD_BYTES = 8
+LABEL, FETCH = 6, 2  # the label's byte, and its value in a fetch
 
 
 @compiled
@@ -35,13 +38,25 @@ class DineroBinary(StreamFormat):
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
         records = head_records(file, RECORD_BYTES)
-        size, label = records.view("<u2")[:, 2], records[:, 6]
+        size, label = records.view("<u2")[:, 2], records[:, LABEL]
         likely = (label < len(LABELS)) & np.isin(size, [*range(1, 17), 32, 64]) | (label >> 1 == 2)
         return 0.9 if len(records) and likely.all() else 0.0  # it has no signature
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        self.traits = sized_accesses(fetches=2 in head_records(file, RECORD_BYTES)[:, 6])
+        self.traits = sized_accesses(fetches=self._has_fetches())
+
+    def _has_fetches(self) -> bool:
+        early = FETCH in head_records(self.file, RECORD_BYTES)[:, LABEL]
+        if early or len(self.file.head) < HEAD_BYTES:
+            return early
+        self.file = rereadable(self.file)
+        # Faults are left to the reading itself, which may stop before them.
+        with contextlib.suppress(InputError):
+            for data, count in batches(self.file, RECORD_BYTES, BLOCK_RECORDS):
+                if FETCH in data[LABEL : count * RECORD_BYTES : RECORD_BYTES]:
+                    return True
+        return False
 
     def read(self) -> Iterator[Block]:
         pool, done = ColumnPool(), 0

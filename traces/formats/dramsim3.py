@@ -21,18 +21,20 @@ from traces.fields import (
     meaning,
     skip_blanks,
     vocabulary,
+    word,
     word_field,
 )
-from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
+from traces.file import TraceFile
+from traces.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
 
 log = logging.getLogger("archsim.traces")
 
 # DRAMsim3 takes any word that it does not know, even W, for a read. That hides mistakes.
+_READS = "READ R RD P_MEM_RD P_FETCH IFETCH P_LOCK_RD"
+_WRITES = "WRITE W WR P_MEM_WR P_LOCK_WR BOFF"
 _OPERATIONS = vocabulary(
-    {
-        Kind.LOAD: "READ R RD P_MEM_RD P_FETCH IFETCH P_LOCK_RD",
-        Kind.STORE: "WRITE W WR P_MEM_WR P_LOCK_WR BOFF",
-    }
+    dict.fromkeys(map(word, _READS.split()), Kind.LOAD)
+    | dict.fromkeys(map(word, _WRITES.split()), Kind.STORE)
 )
 _PREFIX, _READ, _WRITE = (np.frombuffer(text, np.uint8) for text in (b"0x", b" READ ", b" WRITE "))
 
@@ -89,6 +91,17 @@ class Dramsim3(TextFormat):
     parse = line_by_line(_parse_line)
     traits = Traits(times=True, filtered=True)
     suffixes = (".dramsim3",)
+
+    @classmethod
+    def doubt(cls, file: TraceFile) -> str | None:
+        rows = cls.head_rows(file)
+        cycles = [float(row[2]) for row in rows]
+        sizes = len(rows) > 1 and set(cycles) <= {1, 2, 4, 8, 16, 32, 64, 128}
+        if sizes or cycles != sorted(cycles):
+            return "its last column may not be a time"
+        if all(len(row[1]) <= 2 for row in rows):
+            return "DRAMsim3 spells out READ and WRITE"
+        return doubt_hex((row[0] for row in rows), enough=2)
 
     @classmethod
     def write(cls, source: Source, path: Path) -> None:

@@ -84,7 +84,7 @@ class Lackey(TextFormat):
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        self.traits = sized_accesses(fetches=self.head_has(r"i\s+\w+\s*,"))
+        self.traits = sized_accesses(fetches=self.has_fetches("i"))
         # Valgrind's messages show that this is its standard error, which the program shares.
         self.has_messages = self.head_has(_VALGRIND)
         self.warned = False

@@ -1,39 +1,50 @@
 """Pin's pinatrace: `PC: R|W address`, to which its variants add a size or a thread."""
 
 import logging
+import re
 
 from simulator.compiler import inlined, likely, word_at
 from simulator.plugins import Traits
 from traces.columns import LARGEST_SIZE, Columns, put
 from traces.fields import (
     BAD,
+    UNPADDED,
     Text,
+    based_field,
     decimal_field,
     ends_field,
     ends_line,
     expect,
     gap,
     hex_field,
-    number_field,
     read_or_write,
     skip_blanks,
     word,
     word_field,
 )
 from traces.file import TraceFile
-from traces.text import HEX, MALFORMED, Lines, TextFormat, head_lines, line_by_line, share_matching
+from traces.text import (
+    HEX,
+    MALFORMED,
+    Lines,
+    TextFormat,
+    head_lines,
+    line_by_line,
+    share_matching,
+    shows_hex,
+)
 
 log = logging.getLogger("archsim.traces")
 
-PCS, HEX_ADDRESSES, SIZES, THREADS = range(4)  # in the layout
+PCS, BASE, SIZES, THREADS = range(4)  # in the layout
 COLON, SEMICOLON = b":;"
 _TID = word("TID")
 _NULL = int.from_bytes(b"(nil)", "little")  # how C prints address 0
 
 
 @inlined
-def _address(text: Text, at: int, in_hex: bool) -> tuple[int, int]:
-    value, after = hex_field(text, at) if in_hex else number_field(text, at)
+def _address(text: Text, at: int, base: int) -> tuple[int, int]:
+    value, after = based_field(text, at, base)
     if likely(after != BAD) or word_at(text, at) & 0xFFFFFFFFFF != _NULL:
         return value, after
     return 0, at + 5
@@ -58,7 +69,7 @@ def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
         out.pc[row], at = hex_field(text, at)
         at = expect(text, at, COLON)
     kind, at = read_or_write(text, at)
-    address, at = _address(text, gap(text, at), layout[HEX_ADDRESSES] != 0)
+    address, at = _address(text, gap(text, at), layout[BASE])
     if layout[SIZES]:
         size, at = decimal_field(text, gap(text, at))
     if layout[THREADS]:
@@ -88,11 +99,13 @@ class Pinatrace(TextFormat):
         self.thread_column = usual(r".*;\s*tid.*")
         sizes = usual(r"(\w+\s*:\s*)?[rw]\s+[^\s;]+\s+\d.*")
         # Only the variant without PCs has been seen to print decimal addresses.
-        in_hex = pcs or self.head_has(r"[rw]\s+\d*[a-f]")
-        self.layout = (pcs, in_hex, sizes, self.thread_column)
+        in_hex = pcs or shows_hex(re.findall(r"^[rw]\s+(\w+)", "\n".join(head_lines(file)), re.M))
+        self.layout = (pcs, 16 if in_hex else UNPADDED, sizes, self.thread_column)
         self.traits = Traits(pcs=pcs, sizes=sizes)
         example = "0x400526: " * pcs + "R 0x601040" + " 8" * sizes + "; TID: 0" * self.thread_column
         self.expected = f"a record like the first ones, such as {example!r}"
+        if not in_hex:
+            self.expected += " (an address such as 0100 or 1e5 is ambiguous without --columns)"
 
     def finish(self, last_line: bytes) -> None:
         if self.pc_column and b"#eof" not in last_line.lower().replace(b" ", b""):

@@ -1,5 +1,7 @@
 """Ramulator's memory traces: `hex-address R|W`, or in Ramulator 2 `LD|ST address`."""
 
+import re
+
 from simulator.compiler import inlined
 from simulator.plugins import Kind, Traits
 from traces.columns import Columns, put
@@ -13,7 +15,17 @@ from traces.fields import (
     word,
     word_field,
 )
-from traces.text import HEX, MALFORMED, NUMBER, Lines, TextFormat, line_by_line
+from traces.file import TraceFile
+from traces.text import (
+    HEX,
+    MALFORMED,
+    NOT_DECIMAL,
+    NUMBER,
+    Lines,
+    TextFormat,
+    doubt_hex,
+    line_by_line,
+)
 
 _LD, _ST = word("LD"), word("ST")
 
@@ -39,4 +51,12 @@ class RamulatorMemory(TextFormat):
     pattern = rf"0x[0-9a-f]+|{HEX}\s+[rw]|(ld|st)\s+{NUMBER}"
     expected = "a hex address and R or W, or else LD or ST and an address"
     parse = line_by_line(_parse_line)
-    traits = Traits(filtered=True)
+    traits = Traits()  # courses list a program's accesses in the same way
+    may_be_requests = True
+
+    @classmethod
+    def doubt(cls, file: TraceFile) -> str | None:
+        rows = cls.head_rows(file)
+        if any(row[0] in ("ld", "st") and re.fullmatch(NOT_DECIMAL, row[1]) for row in rows):
+            return "its addresses may be hex"
+        return doubt_hex(row[0] for row in rows)

@@ -104,6 +104,7 @@ def simpoint_slices(
 
 def _one_program(source: Source, machine: Machine | None) -> Source:
     source.require_whole()
+    source.require_filtering_known()
     if source.threads > 1:
         raise InputError(
             f"{source.name} has {source.threads} threads, and only one can be sampled: "
