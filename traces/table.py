@@ -99,11 +99,17 @@ def _padding(text: Text, at: int, separator: int) -> int:
 
 
 @inlined
+def _cell_start(text: Text, at: int, separator: int, role: int) -> int:
+    """A cell that is skipped keeps its opening quote, which may hide a separator."""
+    return at if role == Role.SKIP and separator != SPACE else _padding(text, at, separator)
+
+
+@inlined
 def _next_cell(text: Text, at: int, separator: int, touches: bool) -> int:
     """Where the separator is a space, it stands for blanks or a comma."""
     after = _padding(text, at, separator)
     if text[after] == (COMMA if separator == SPACE else separator):
-        return skip_blanks(text, after + 1) if separator == SPACE else after + 1
+        return after + 1
     return after if separator == SPACE and (touches or after > at) else BAD
 
 
@@ -130,13 +136,14 @@ def _count(text: Text, at: int, base: int) -> tuple[int, int]:
 def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     text, layout, separator = lines.text, lines.layout, lines.layout[0]
     address, pc, kind, size, thread, time, gap = 0, 0, Kind.LOAD.value, 1, 0, -1, 0
-    column, at = 1, skip_blanks(text, at) if separator == SPACE else at
-    if unlikely(text[at] == HASH) and lines.comments and (separator == SPACE or is_blank(text, at)):
-        return row
+    column = 1
+    if unlikely(text[at] <= HASH):
+        first = skip_blanks(text, at) if separator == SPACE else at
+        if text[first] == HASH and lines.comments and (separator == SPACE or is_blank(text, at)):
+            return row
+        at = _cell_start(text, at, separator, layout[column])
     while True:
         role, base = layout[column], layout[column + _BASE]
-        if unlikely(text[at] <= QUOTE) and role != Role.SKIP:
-            at = _padding(text, at, separator)
         if role <= Role.PC:
             value, at = based_field(text, at, base)
             address, pc = (value, pc) if role == Role.ADDRESS else (address, value)
@@ -163,15 +170,17 @@ def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
             while text[at] not in (NEWLINE, RETURN):
                 at += 1
         column += _FIELDS
-        if column == len(layout) or (layout[column + _OPTIONAL] and ends_line(text, at)):
+        if column == len(layout):
             break
         if likely(text[at] == separator and text[at + 1] > COMMA):
             at += 1
+        elif layout[column + _OPTIONAL] and ends_line(text, at):
+            break
         else:
             after = _next_cell(text, at, separator, layout[column + _TOUCHES] != 0)
             if at == BAD or after == BAD:
                 return MALFORMED
-            at = after
+            at = _cell_start(text, after, separator, layout[column])
     if unlikely(text[at] != NEWLINE):
         at = _padding(text, at, separator)
         while text[at] == separator:

@@ -210,11 +210,13 @@ class TextFormat(StreamFormat):
                     return True
             return False
 
-        head = b"".join(whole_lines(self.file)) + b"\n"
+        whole = len(self.file.head) < HEAD_BYTES
+        head = self.file.head + b"\n" * whole
+        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
         lines.end += len(head)
         lines.text[lines.at : lines.end] = np.frombuffer(head, np.uint8)
-        lines.at += len(self.preamble.removeprefix(codecs.BOM_UTF8))
-        if (early := found()) or len(self.file.head) < HEAD_BYTES:
+        lines.at += len(self.preamble)
+        if (early := found()) or whole:
             return early
         self.file = rereadable(self.file)
         # Faults are left to the reading itself, which may stop before them.

@@ -356,7 +356,7 @@ def test_ctrl_c_stops_an_endless_run():
     simulate(sample_trace(), limit=1)  # compiled, so the signal lands in the run itself
     command = [sys.executable, "-c", "from simulator.cli.main import main; main()", "run", "-"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as run:
-        run.stdin.write(b"r 1000 4\n" * 2_000_000)  # returns once the run is reading
+        run.stdin.write(b"i 1000 4\n" * 2_000_000)  # returns once the run is reading
         time.sleep(0.1)
         run.send_signal(signal.SIGINT)
         assert run.wait(timeout=120) == 130

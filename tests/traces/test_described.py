@@ -93,6 +93,8 @@ def test_each_line_in_the_manual(tmp_path):
         "10000 READ 4096\n20000 WRITE 8192\n",  # time, kind, address
         "r 0x1000 4 17\n",  # and a time
         "LD 00001000\n",
+        "R 1000\nW 2000\n",
+        "0 817ae8\n2 1b\n",
         "".join(f"{4096 + 64 * n} R\n" for n in range(16)),
         "".join(f"0 r {4096 + 64 * n}\n" for n in range(16)),
         "".join(f"r {4096 + 64 * n} 4\n" for n in range(16)),

@@ -287,4 +287,4 @@ def test_csv_header_may_state_the_base(tmp_path):
 @pytest.mark.parametrize("address", ["00000100", "1e5"])
 def test_pinatrace_base_is_not_guessed(tmp_path, address):
     with pytest.raises(InputError, match=f"ambiguous.*'W {address}'"):
-        rows(opened(tmp_path, f"R 100\nW {address}\n"))
+        rows(opened(tmp_path, f"R 100\nW {address}\n", "pinatrace"))

@@ -50,7 +50,11 @@ class Din(TextFormat):
 
     @classmethod
     def doubt(cls, file: TraceFile) -> str | None:
-        return doubt_remarks(cls.head_rows(file), 2)
+        rows = cls.head_rows(file)
+        fetches = [int(row[1], 16) for row in rows if row[0] == "2"]
+        if 2 * sum(address < 256 for address in fetches) > len(fetches):
+            return "label 2 may give a count, not an instruction's address"
+        return doubt_remarks(rows, 2)
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)

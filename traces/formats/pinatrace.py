@@ -83,11 +83,26 @@ def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
     return put(out, row, kind, address, max(size, 1))
 
 
+def _bare_addresses(file: TraceFile) -> list[str]:
+    """Those whose base matters, in the first lines that have no PC and no `0x`."""
+    return re.findall(
+        r"^[rw]\s+(\d[0-9a-f]+|[a-f][0-9a-f]*)\b", "\n".join(head_lines(file)), re.MULTILINE
+    )
+
+
 class Pinatrace(TextFormat):
     """The output of Pin's pinatrace example, in its common variants."""
 
     pattern = rf"{HEX}\s*:\s*[rw]\s+({HEX}|\(nil\))([\s;].*)?|[rw]\s+{HEX}\s*(;\s*tid.*)?"
     parse = line_by_line(_parse_line)
+
+    @classmethod
+    def doubt(cls, file: TraceFile) -> str | None:
+        """Hex addresses would show a letter, unless they are few and short."""
+        bare = set(_bare_addresses(file))
+        if 0 < len(bare) < 16 and max(map(len, bare)) < 10 and not shows_hex(bare):
+            return "its addresses may be hex"
+        return None
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
@@ -99,7 +114,7 @@ class Pinatrace(TextFormat):
         self.thread_column = usual(r".*;\s*tid.*")
         sizes = usual(r"(\w+\s*:\s*)?[rw]\s+[^\s;]+\s+\d.*")
         # Only the variant without PCs has been seen to print decimal addresses.
-        in_hex = pcs or shows_hex(re.findall(r"^[rw]\s+(\w+)", "\n".join(head_lines(file)), re.M))
+        in_hex = pcs or shows_hex(_bare_addresses(file))
         self.layout = (pcs, 16 if in_hex else UNPADDED, sizes, self.thread_column)
         self.traits = Traits(pcs=pcs, sizes=sizes)
         example = "0x400526: " * pcs + "R 0x601040" + " 8" * sizes + "; TID: 0" * self.thread_column
