@@ -210,6 +210,27 @@ def test_the_disk_cache_notices_an_edit_to_a_helper_in_another_file(tmp_path):
     assert outcome(start(tmp_path)) == (12, True)
 
 
+def test_a_damaged_entry_is_compiled_again(tmp_path, monkeypatch):
+    def compiles():
+        dispatcher = cached(lambda x: x + 41)
+        assert dispatcher(1) == 42
+        return bool(dispatcher.stats.cache_misses)
+
+    monkeypatch.setenv("ARCHSIM_CACHE_DIR", str(tmp_path))
+    assert cached(lambda x: x + 7)(1) == 8
+    (other,) = tmp_path.iterdir()
+    assert [compiles(), compiles()] == [True, False]
+    (entry,) = set(tmp_path.iterdir()) - {other}
+    sound = entry.read_bytes()
+    damaged = [b"", bytes(4), bytes(len(sound)), sound[:-1], sound + b"0", other.read_bytes()]
+    for at in np.linspace(0, len(sound) - 1, 8).astype(int):
+        damaged.append(sound[:at] + bytes([sound[at] ^ 4]) + sound[at + 1 :])
+        damaged.append(sound[:at] + bytes(len(sound[at : at + 512])) + sound[at + 512 :])
+    for content in damaged:
+        entry.write_bytes(content)
+        assert [compiles(), compiles()] == [True, False]
+
+
 def test_the_disk_cache_keeps_to_its_limit_and_may_be_unwritable(tmp_path, monkeypatch):
     monkeypatch.setenv("ARCHSIM_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(diskcache, "LIMIT_BYTES", 100_000)

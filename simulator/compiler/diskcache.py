@@ -9,6 +9,7 @@ import os
 import pickle
 import pkgutil
 import sys
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from simulator.compiler.digest import code_digest
 from simulator.files import atomic_output
 
 LIMIT_BYTES = 256 * 2**20
+CHECKSUM_BYTES = 4
 
 log = logging.getLogger("archsim.compiler")
 
@@ -57,8 +59,8 @@ class DiskCache(caching.NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         path = self._path(signature, context.codegen())
         try:
-            entry = pickle.loads(path.read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError, ImportError):  # the last: a renamed file
+            entry = pickle.loads(_read_entry(path))
+        except (OSError, pickle.UnpicklingError, ImportError):  # the last: a renamed file
             _announce()
             log.debug("compiling %s", self.name)
             return None
@@ -75,11 +77,25 @@ class DiskCache(caching.NullCache):
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with atomic_output(path) as partial:
-                partial.write_bytes(serialize.dumps(result._reduce()))
+                entry = serialize.dumps(result._reduce())
+                partial.write_bytes(_checksum(path, entry) + entry)
         except OSError as error:
             log.warning("compiled code cannot be kept (%s); set ARCHSIM_CACHE_DIR", error)
             return
         _evict(path.parent)
+
+
+def _checksum(path: Path, entry: bytes | memoryview) -> bytes:
+    """It covers the name too, so that one entry cannot pass for another."""
+    return zlib.crc32(entry, zlib.crc32(path.name.encode())).to_bytes(CHECKSUM_BYTES)
+
+
+def _read_entry(path: Path) -> memoryview:
+    """Damaged machine code can still unpickle, and would then crash or give wrong answers."""
+    stored = memoryview(path.read_bytes())
+    if stored[:CHECKSUM_BYTES] != _checksum(path, stored[CHECKSUM_BYTES:]):
+        raise pickle.UnpicklingError(f"{path} is damaged")
+    return stored[CHECKSUM_BYTES:]
 
 
 def _evict(folder: Path) -> None:
