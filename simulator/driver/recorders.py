@@ -14,11 +14,13 @@ from simulator.results.counts import CYCLE_CAUSES, Counts
 if TYPE_CHECKING:
     from simulator.simulation import Simulation
 
+Columns = dict[str, list[float | None]]
+
 
 class Intervals(Meter):
     def __init__(self, simulation: "Simulation", steps: int) -> None:
         super().__init__(simulation)
-        self.rows: list[dict[str, float]] = []
+        self.columns: Columns = {}
         self.last: Counts | None = None
         simulation.process(self._sample(steps))
 
@@ -30,17 +32,25 @@ class Intervals(Meter):
             yield simulation.after_instructions(steps)
             if simulation.has_more:
                 counts = simulation.counts()
-                self.rows.append(simulation.statistics(counts - self.last))
+                _append(self.columns, simulation.statistics(counts - self.last))
                 self.last = counts
             else:
                 return
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         """As columns. The last interval is whatever remained."""
-        rest = self.last and self.simulation.statistics(self.simulation.counts() - self.last)
-        rows = [*self.rows, rest] if rest else self.rows
-        names = dict.fromkeys(name for row in rows for name in row)
-        return {"intervals": {name: [row.get(name) for row in rows] for name in names}}
+        columns = {name: column.copy() for name, column in self.columns.items()}
+        if self.last:
+            _append(columns, self.simulation.statistics(self.simulation.counts() - self.last))
+        return {"intervals": columns}
+
+
+def _append(columns: Columns, row: dict[str, float]) -> None:
+    """A statistic that an interval lacks is None there."""
+    earlier = len(next(iter(columns.values()), ()))
+    columns |= {name: [None] * earlier for name in row if name not in columns}
+    for name, column in columns.items():
+        column.append(row.get(name))
 
 
 class AccessLog(Meter):

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import InputError
-from simulator.files import atomic_output
 from simulator.machine.machine import Machine
 from simulator.results.summary import summarise
+from simulator.results.writing import json_pieces, writing
 
 FORMAT, VERSION = "archsim result", 1
 
@@ -61,7 +61,7 @@ class Result:
 
     def as_stored(self) -> "Result":
         """As it would be after saving and loading: tuples as lists, and so on."""
-        return self.from_dict(json.loads(json.dumps(self.to_dict(), allow_nan=False)))
+        return self.from_dict(json.loads("".join(json_pieces(self.to_dict()))))
 
     @classmethod
     def from_dict(cls, stored: Any) -> "Result":
@@ -78,8 +78,9 @@ class Result:
 
     def save(self, path: str | os.PathLike[str], inputs: Iterable[Path] = ()) -> None:
         """Write JSON atomically, and never over one of `inputs`."""
-        with atomic_output(path, inputs) as partial:
-            partial.write_text(json.dumps(self.to_dict(), indent=1, allow_nan=False) + "\n")
+        with writing(Path(path), inputs) as partial, partial.open("w") as file:
+            file.writelines(json_pieces(self.to_dict()))
+            file.write("\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":

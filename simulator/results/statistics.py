@@ -32,6 +32,7 @@ TIME = [
     Statistic("cycles", "Cycles of the slowest core"),
     Statistic("seconds", "Time of the slowest core"),
     Statistic("ipc", "`instructions` / `cycles`; of the timed ones, if some were not"),
+    Statistic("cpi", "`cycles` / `instructions`, the inverse of `ipc`"),
     Statistic("core_cycles", "Cycles summed over cores; the `cycles.*` stack adds up to this"),
     Statistic("cycles.base", "Cycles in which instructions issued"),
     Statistic("cycles.l1", "Cycles spent waiting for loads served by L1"),
@@ -123,6 +124,7 @@ def _time(counts: dict[str, Any]) -> dict[str, float]:
     known: dict[str, Any] = counts | {
         "seconds": counts["femtoseconds"] / FEMTOSECONDS,
         "ipc": _ratio(timed_instructions, counts["cycles"]),
+        "cpi": _ratio(counts["cycles"], timed_instructions),
     }
     stats = {name: known[name] for name in _TIMED if known.get(name) is not None}
     loads = np.add.reduceat(counts["load_latencies"], [0, *_BINS[1:]])

@@ -10,7 +10,7 @@ from simulator.results.text import format_table
 if TYPE_CHECKING:
     from simulator.results.result import Result
 
-HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "joules", "edp"]
+HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "cpi", "joules", "edp"]
 HEADLINE += ["weighted_speedup", "branch_mispredictions", "memory.reads", "memory.writes"]
 # Of a whole chip's other statistics, these are printed and the rest are left to the JSON.
 ALSO_SHOWN = re.compile(

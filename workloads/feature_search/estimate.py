@@ -15,7 +15,6 @@ from workloads.feature_search.picks import ENOUGH_PICKS
 from workloads.feature_search.sampling import Sampling, choose_slices
 
 STATISTICS = [
-    ("cpi", "Cycles per instruction, in a sampled run"),
     ("sample.slices", "Slices that were measured"),
     ("sample.timed_share", "The share of the run's steps that were timed, warm-up included"),
     ("sample.margin.NAME", "Half the 95% confidence interval of statistic NAME"),
@@ -52,8 +51,6 @@ def sample(
     result = simulation.result(_scale_up(plan, measured))
     result.per_core, result.details, result.workload = [], {"sample": plan.describe()}, {}
     stats = result.stats
-    if "instructions" in stats:
-        stats["cpi"] = stats["cycles"] / stats["instructions"]
     stats |= _margins(simulation, plan, measured, stats)
     stats |= {"sample.slices": len(measured), "sample.timed_share": timed / plan.steps}
     result.notes += _notes(plan, machine)
