@@ -51,6 +51,7 @@ class Samples:
     seconds: Floats
     joules: Floats
     leakage_joules: Floats  # part of `joules`
+    notes: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)  # of the runs
 
     def features(self) -> dict[str, Floats]:
         """What a governor would see after each sample, the frequencies included."""
@@ -94,13 +95,17 @@ def take_samples(
         raise InputError("samples need time and energy, which a functional run does not have")
     steps = Options().set({"interval": length}).interval or SAMPLE
     machines = [governed(machine, _Sampler(frequencies=action, length=steps)) for action in every]
-    runs = [result.details["samples"] for result in run_together(source, machines, **options)]
+    results = run_together(source, machines, **options)
+    runs = [result.details["samples"] for result in results]
+    notes = tuple(dict.fromkeys(note for result in results for note in result.notes))
     tables = np.reshape(runs, (len(every), -1, len(SampleMeter.FIGURES))).T
     (starts,) = np.nonzero(tables[0, :, 0])
     if not len(starts):
         raise InputError(f"{source.name} has no instructions in the measured region")
     # Waiting for the last misses may make a sample of its own; it joins the one before.
-    return Samples(source.name, machine, steps, *np.add.reduceat(tables, starts, axis=1))
+    return Samples(
+        source.name, machine, steps, *np.add.reduceat(tables, starts, axis=1), notes=notes
+    )
 
 
 def samples_of(simulation: Any, length: int) -> Samples:

@@ -100,6 +100,7 @@ def learn(
         "states": len(table),
         "states_covered": int((table != UNCOVERED).sum()),
         "rule_error": fit.error,
+        "notes": list(dict.fromkeys(note for samples in programs for note in samples.notes)),
     }
     if fit.rules:
         report["rule_count"] = fit.rule_count

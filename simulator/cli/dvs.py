@@ -60,8 +60,9 @@ def train(
         print_json(model.report | model.model_dump(mode="json") | {"text": str(model).splitlines()})
         return
     print(model, end="\n\n")
-    figures = {name: value for name, value in model.report.items() if name != "programs"}
+    figures = {name: value for name, value in model.report.items() if not isinstance(value, list)}
     print_table(["", ""], [row for row in figures.items() if row[1] is not None])
+    _print_notes(model.report["notes"])
 
 
 @command.command()
@@ -123,7 +124,9 @@ def compare(
         for label, comparison in zip(labels, comparisons, strict=True)
         for outcome in comparison.outcomes
     ]
-    notes = [] if path else ["The rules were trained on these same runs; --rules judges others."]
+    runs = [result for comparison in comparisons for result in comparison.results.values()]
+    notes = list(dict.fromkeys(note for result in runs for note in result.notes))
+    notes += [] if path else ["The rules were trained on these same runs; --rules judges others."]
     if out:
         from simulator.power.plots import save_comparison
 
@@ -158,4 +161,10 @@ def _print_outcomes(
         return
     header = [*dvs.Outcome._fields[:5], "gap %", "slowdown %", "transitions"]
     print_table(header, [(*o[:5], 100 * o.gap, 100 * o.slowdown, o.transitions) for o in outcomes])
-    print(f"\nThe gap is in {objective}, from local-clairvoyant.", *notes)
+    print(f"\nThe gap is in {objective}, from local-clairvoyant.")
+    _print_notes(notes)
+
+
+def _print_notes(notes: list[str]) -> None:
+    for note in notes:
+        print("Note:", note)

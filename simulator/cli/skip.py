@@ -50,10 +50,14 @@ def command(
     if plot:
         with atomic_output(plot) as partial:
             tuning.plot().savefig(partial, format=plot_format(plot))
+    saving = "A saving includes any change in the work done, such as a smaller tree."
+    notes = [*tuning.notes, saving]
     if json:
-        return print_json({"best": tuning.best, "table": tuning.table.to_dict("records")})
+        rows = tuning.table.to_dict("records")
+        return print_json({"best": tuning.best, "table": rows, "notes": notes})
     table = tuning.table.assign(on_front=tuning.table["on_front"].map({True: "yes", False: ""}))
     print_table(list(table), table.to_numpy().tolist())
     best = "policy {policy}, ratio {ratio:g} ({reached:.1%} were skipped), saving {saving:.1%}"
-    print("\nBest:", best.format(**tuning.best))
-    print("\nNote: a saving includes any change in the work done, such as a smaller tree.")
+    print("\nBest:", best.format(**tuning.best), end="\n\n")
+    for note in notes:
+        print("Note:", note)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
 from simulator.plugins.lookup import look_up, registered
-from simulator.sweeps.sweep import sweep
+from simulator.sweeps.sweep import Sweep
 from simulator.threads.workload import Workload
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Tuning:
 
     table: "pd.DataFrame"
     best: dict[str, Any]  # one of its rows
+    notes: Sequence[str] = ()  # of the runs
 
     def plot(self) -> "Figure":
         """Time against validation accuracy, with the Pareto front."""
@@ -66,7 +67,9 @@ def tune_skipping(
     for policy in (name for name in policies or suited if name != UNSKIPPED):
         cases |= {f"{policy} {r}": {"skip.policy": policy, "skip.ratio": r} for r in ratios}
 
-    runs = sweep(workload, machine, {"case": cases}, **options)
+    where = {k: options.pop(k) for k in ("out", "jobs", "cluster", "report") if k in options}
+    finished = Sweep(workload, machine, {"case": cases}, **options).run(**where)
+    runs = finished.table()
     for error in runs["error"].dropna() if "error" in runs else ():
         raise InputError(error)
     if "workload.validation_accuracy" not in runs or "skip.reached" not in runs:
@@ -81,4 +84,4 @@ def tune_skipping(
     table["loss"] = table["validation_accuracy"][0] - table["validation_accuracy"]
     table["on_front"] = table.index.isin(pareto(table, "seconds", "validation_accuracy").index)
     allowed = table[table["loss"].round(12) <= max_loss]
-    return Tuning(table, allowed.nsmallest(1, "seconds").to_dict("records")[0])
+    return Tuning(table, allowed.nsmallest(1, "seconds").to_dict("records")[0], finished.notes())

@@ -187,3 +187,12 @@ class Broken(Skipping):
 def test_what_cannot_work_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         simulate(scanning(100), simple(**changes))
+
+
+def test_the_search_gives_the_notes_of_its_runs(archsim):
+    common = ["scalparc", "--set", "workload.points=200", "--set", "workload.validation_share=0.1"]
+    chosen = ["--set", "skip.policy=l1-hit", "--set", "skip.ratio=1"]
+    notes = archsim("run", *common, *chosen, "--json").json()["notes"]
+    search = ["skip", *common, "--policies", "l1-hit", "--ratios", "1", "--seeds", 1, "--jobs", 1]
+    assert notes and set(notes) <= set(archsim(*search, "--json").json()["notes"])
+    assert f"Note: {notes[0]}" in archsim(*search).out

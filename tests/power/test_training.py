@@ -303,3 +303,14 @@ def test_train_and_compare_commands(archsim, tmp_path):
     ]:
         refused = archsim("dvs", *words)
         assert (refused.status, cause in refused.err) == (2, True), refused.err
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+def test_the_commands_give_the_notes_of_a_run(archsim, command):
+    region = ["gzip-sample", "--machine", "mcd", "--limit", "1M"]
+    notes = archsim("run", *region, "--json").json()["notes"]
+    assert any("ended before the limit" in note for note in notes)
+    words = ["dvs", command, *region, "--set", "train.learner=tree"]
+    assert set(notes) <= set(archsim(*words, "--json").json()["notes"])
+    printed = archsim(*words).out
+    assert all(printed.count(f"Note: {note}") == 1 for note in notes)
