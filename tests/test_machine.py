@@ -156,3 +156,27 @@ def test_a_bad_file_is_named_with_its_line(tmp_path):
         load(tmp_path, "cores = 2\n[l1d\n")
     with pytest.raises(InputError, match="did you mean 'mesh32'"):
         Machine.load("mesh23")
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ('{\n "l1d": {"size": 1024}\n}', "JSON"),
+        ('[{"cores": 2}]', "JSON"),
+        ("# mine\nl1d:\n  size: 32KiB\n", "YAML"),
+        ("---\ncores: 2\n", "YAML"),
+        ("; mine\n[l1d]\nways = 2\n", "INI"),
+        ("[l1d]\nways: 2\n", "INI"),
+        ("[l1d]\nsize = 32KiB\n", "INI, or TOML with a value that needs quotes"),
+        ('<?xml version="1.0"?>\n<machine/>', "XML"),
+        ("cores = 2\ncores = 3\n", None),
+        ('[l1d]\nsize = "32KiB\n', None),
+        ("[l1d", None),
+    ],
+)
+def test_a_file_that_is_not_toml_is_told_from_a_machine_file(tmp_path, text, kind):
+    (tmp_path / "machine.cfg").write_text(text)
+    with pytest.raises(InputError, match=r"machine\.cfg: .*A machine file is TOML") as refused:
+        Machine.load(tmp_path / "machine.cfg")
+    assert not kind or f"looks like {kind}." in str(refused.value)
+    assert ("looks like" in str(refused.value)) == bool(kind)

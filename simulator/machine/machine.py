@@ -3,7 +3,6 @@
 import logging
 import operator
 import os
-import tomllib
 from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any, Self
@@ -19,9 +18,14 @@ from simulator.machine.mesh import MeshSettings
 from simulator.machine.power import DvsSettings, EnergySettings, domain_tables, unused_power
 from simulator.machine.settings import Settings, dotted_keys, flatten, section, setting
 from simulator.machine.skip import SkipSettings
+from simulator.machine.toml import read_toml
 
 PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26
+MACHINE_FILE = (
+    'A machine file is TOML, with sections such as [l1d] and lines such as size = "32KiB"; '
+    "`archsim machine` prints one to start from"
+)
 
 
 class Machine(Settings):
@@ -53,7 +57,7 @@ class Machine(Settings):
         if not path.suffix and not path.exists():
             raise unknown_name("machine", str(name), presets())
         try:
-            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            values = read_toml(path, MACHINE_FILE)
             base = str(values.pop("base", "")).lower()
             if base and base not in presets():
                 raise unknown_name("base preset", base, presets())
