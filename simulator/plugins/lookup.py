@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import InputError, unknown_name
+from simulator.plugins.packages import refuse_hidden, warn_of_hidden
 from simulator.plugins.userfiles import run_file
+
+warn_of_hidden()
 
 
 @functools.cache
@@ -28,6 +31,7 @@ def registered(role: str) -> dict[str, str]:
     names = {}
     packages = _entry_points().select(group="archsim.packages")
     for package in (each for each in packages if each.name.partition(".")[0] == role):
+        refuse_hidden(package.value.partition(".")[0])
         spec = importlib.util.find_spec(package.value)
         for module in pkgutil.iter_modules(spec.submodule_search_locations if spec else []):
             if not module.name.startswith("_") and f"{role}.{module.name}" not in packages.names:

@@ -14,8 +14,7 @@ from typing import Any
 
 from simulator.compiler.diagnosis import explain_failure
 from simulator.errors import InputError, PolicyError
-
-OWN_PACKAGES = ("simulator", "traces", "policies", "workloads")
+from simulator.plugins.packages import PACKAGES, ROOT, way_out
 
 
 class _FromSource(importlib.machinery.SourceFileLoader):
@@ -31,7 +30,7 @@ class _Helpers:
 
     def holds(self, name: str, file: str | None) -> bool:
         top = name.partition(".")[0]
-        if not file or not file.endswith(".py") or top in OWN_PACKAGES:
+        if not file or not file.endswith(".py") or top in PACKAGES:
             return False
         return file.startswith((f"{self.folder}{top}.py", f"{self.folder}{top}{os.sep}"))
 
@@ -40,6 +39,15 @@ class _Helpers:
         module = getattr(sys.modules[name], "__dict__", {})
         is_helper = isinstance(module.get("__loader__"), _FromSource)
         return is_helper or self.holds(name, module.get("__file__"))
+
+    def passed_over(self, error: Exception) -> str:
+        """Explains a failure that comes of getting our package in place of a helper."""
+        module = getattr(getattr(error, "obj", None), "__name__", None)  # of an AttributeError
+        top = str(error.name if isinstance(error, ImportError) else module).partition(".")[0]
+        for file in Path(self.folder, f"{top}.py"), Path(self.folder, top, "__init__.py"):
+            if top in PACKAGES and file.is_file() and Path(self.folder) != ROOT.resolve():
+                return f". Here {top!r} is archsim's package: {way_out(top, file)}"
+        return ""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         spec = importlib.machinery.PathFinder.find_spec(name, path)
@@ -70,7 +78,7 @@ def run_file(path: Path) -> types.ModuleType:
         if getattr(error, "code", None) == "model-field-missing-annotation":
             constant = str(error).split("`")[1]
             cause = f"`{constant}` in a class needs a type, as in `n: int = 0`"
-        raise PolicyError(f"{path}: {cause}") from error
+        raise PolicyError(f"{path}: {cause}{helpers.passed_over(error)}") from error
     finally:
         sys.meta_path.remove(helpers)
         sys.path.remove(helpers.folder)
