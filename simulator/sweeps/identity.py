@@ -17,14 +17,13 @@ import numpy as np
 
 from simulator.compiler import code_digest
 from simulator.machine.settings import Settings
+from simulator.plugins.packages import PACKAGES, ROOT, hiding
 from simulator.plugins.policy import Choice, Policy
 from simulator.plugins.source import Source
 
-ROOT = Path(__file__).parents[2]
-PACKAGES = ("simulator", "traces", "policies", "workloads")
 _STANDARD_LIBRARY = str(Path(os.__file__).parent)
-# These only present results, so a change to them repeats no run.
-PRESENTATION = ("simulator/cli/", "simulator/results/plots/", "simulator/results/report/")
+# These only draw finished results, so a change to them repeats no run.
+PRESENTATION = ("simulator/results/plots/", "simulator/results/report/")
 
 
 @functools.cache
@@ -132,7 +131,8 @@ class Identities:
         """archsim's own code is covered by its version, and a library is known by name."""
         module = sys.modules.get(package)
         library = package != "__main__" and module is not None and is_installed(module)
-        return package not in PACKAGES and (package in self._plug_ins or not library)
+        ours = package in PACKAGES and not hiding(package)
+        return not ours and (package in self._plug_ins or not library)
 
     def _globals(self, function: FunctionType) -> Iterator[Any]:
         """What its global names stand for, and `helpers.name` for a module of the user's."""

@@ -12,8 +12,9 @@ import cloudpickle
 
 from simulator.errors import InputError
 from simulator.machine.settings import Settings
+from simulator.plugins.packages import PACKAGES
 from simulator.plugins.policy import Choice
-from simulator.sweeps.identity import PACKAGES, is_installed
+from simulator.sweeps.identity import is_installed
 
 Group = TypeVar("Group", bound=Settings)
 

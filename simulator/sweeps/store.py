@@ -2,17 +2,19 @@
 
 import contextlib
 import dataclasses
-import fcntl
-import json
+import secrets
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from simulator.errors import InputError
 from simulator.files import check_output
 from simulator.results.result import Result
 from simulator.results.runs import OUTPUTS
-from simulator.results.writing import writing
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,8 +38,7 @@ class Store:
             return None
 
     def save(self, key: str, result: Result) -> None:
-        with writing(self.path(key)) as partial:
-            partial.write_text(json.dumps(result.to_dict(), allow_nan=False))
+        result.save(self.path(key))
 
     @contextlib.contextmanager
     def in_use(self, inputs: Collection[Path]) -> Iterator[None]:
@@ -48,21 +49,40 @@ class Store:
         runs.mkdir(parents=True, exist_ok=True)
         for name in OUTPUTS:
             check_output(self.folder / name, inputs)
-        with (runs / ".users").open("a+") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
+        # Not every system has shared locks, so each sweep holds a file of its own.
+        door, own = _lock(runs / ".users"), _lock(runs / f".user-{secrets.token_hex(8)}")
+        with door:
             self.decoded.mkdir(exist_ok=True)
-            try:
-                yield
-            finally:
-                with contextlib.suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            own.acquire()
+        try:
+            yield
+        finally:
+            with door:
+                own.release()
+                others = [path for path in runs.glob(".user-*") if not _remove_if_free(path)]
+                if not others:
                     shutil.rmtree(self.decoded, ignore_errors=True)
                     for partial in runs.glob(".*.partial"):
                         partial.unlink(missing_ok=True)
 
-    @contextlib.contextmanager
-    def sole_writer(self) -> Iterator[None]:
+    def sole_writer(self) -> "BaseFileLock":
         """So that the table, the archive and the report all come from the same sweep."""
-        with (self.folder / "runs" / ".writer").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+        return _lock(self.folder / "runs" / ".writer")
+
+
+def _lock(path: Path) -> "BaseFileLock":
+    """The operating system releases it if its process is killed."""
+    from filelock import FileLock
+
+    return FileLock(path)
+
+
+def _remove_if_free(path: Path) -> bool:
+    """False if a sweep still holds the file."""
+    try:
+        with _lock(path).acquire(blocking=False):
+            pass
+    except (TimeoutError, PermissionError):  # the second: another user's
+        return False
+    path.unlink(missing_ok=True)
+    return True

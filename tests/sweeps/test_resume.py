@@ -2,6 +2,7 @@ import errno
 import functools
 import io
 import shutil
+import subprocess
 import sys
 import types
 from pathlib import Path
@@ -15,6 +16,7 @@ from pandas.testing import assert_frame_equal
 from simulator import InputError, Sweep, simulate, sweep
 from simulator.sweeps import identity
 from simulator.sweeps.decoded import decode
+from simulator.sweeps.store import Store
 from tests.sweeps.helpers import (
     TINY,
     Loop,
@@ -115,8 +117,9 @@ def test_an_edit_to_the_simulator_changes_its_version(tmp_path, monkeypatch):
 
     monkeypatch.setattr(identity, "ROOT", tmp_path)
     first = version_after("simulator/engine/cache.py", "1")
-    assert version_after("simulator/cli/run.py", "1") == first
-    assert version_after("simulator/engine/cache.py", "2") != first
+    assert version_after("simulator/results/plots/run.py", "1") == first
+    edited = ["simulator/engine/cache.py", "simulator/cli/sampled.py", "simulator/cli/sources.py"]
+    assert len({first, *(version_after(name, "2") for name in edited)}) == 4
 
 
 def test_another_version_is_run_again(run, monkeypatch):
@@ -152,18 +155,45 @@ def test_a_trace_that_changes_during_a_sweep_gives_no_result(tmp_path):
 
 
 def test_a_full_disk_stops_the_sweep_and_loses_nothing(run, tmp_path, monkeypatch):
-    def full(path, text):
-        path.write_bytes(text[:10].encode())
+    def full(path, mode="r", *more, real=Path.open, **named):
+        if mode != "w":
+            return real(path, mode, *more, **named)
+        path.write_bytes(b'{"format"')
         raise OSError(errno.ENOSPC, "No space left on device")
 
     run(reads("A"), TINY, seeds=2)
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_text", full)
+        patch.setattr(Path, "open", full)
         with pytest.raises(OSError, match=r"No space left on device: .*out/runs/\w+\.json"):
             run(reads("A"), TINY, seeds=4)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
     assert run(reads("A"), TINY, seeds=4)[0] == 2
+
+
+def test_only_the_last_sweep_to_leave_clears_up_even_after_one_was_killed(tmp_path):
+    store, script = (
+        Store(tmp_path),
+        """if True:
+        import pathlib, sys
+        from simulator.sweeps.store import Store
+        with Store(pathlib.Path(sys.argv[1])).in_use([]):
+            print(flush=True)
+            input()
+    """,
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path], **pipes) as other:
+        other.stdout.readline()
+        with store.in_use([]):
+            (tmp_path / "runs/.a.partial").touch()
+        assert store.decoded.exists() and (tmp_path / "runs/.a.partial").exists()
+        other.kill()
+    with store.in_use([]):
+        with store.in_use([]):
+            pass
+        assert store.decoded.exists()
+    assert {path.name for path in (tmp_path / "runs").iterdir()} <= {".users"}
 
 
 def test_no_output_replaces_an_input(tmp_path):
