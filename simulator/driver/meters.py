@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from simulator.machine.units import FEMTOSECONDS
 from simulator.results import dram, mesh
 
 if TYPE_CHECKING:
@@ -38,14 +37,28 @@ class Meter:
 
 
 class DramMeter(Meter):
+    """Its buses' time stands still in a functional stretch."""
+
+    timed_before: Any = 0
+    at_switch: Any = 0
+
+    def after_switch(self) -> None:
+        now = self._read()["bus_cycles"]
+        self.timed_before += (now - self.at_switch) * self.simulation.functional
+        self.at_switch = now
+
     def counters(self) -> dict[str, Any]:
+        counts = self._read()
+        since = (counts["bus_cycles"] - self.at_switch) * (not self.simulation.functional)
+        return counts | {"bus_cycles": self.timed_before + since}
+
+    def _read(self) -> dict[str, Any]:
         return dram.counters(self.simulation.chip.timeline.dram, self.simulation.time)
 
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
         settings = self.simulation.machine.dram
         assert settings
-        seconds = counts["femtoseconds"] / FEMTOSECONDS
-        return dram.statistics(counts, settings, seconds) if "cycles" in stats else {}
+        return dram.statistics(counts, settings) if "cycles" in stats else {}
 
 
 class MeshMeter(Meter):

@@ -81,7 +81,7 @@ def dram_part(simulation: "Simulation") -> Part:
     def femtojoules() -> int:
         assert simulation.machine.dram
         counts = dram.counters(simulation.chip.timeline.dram, simulation.time)
-        return round(dram.statistics(counts, simulation.machine.dram, 0)["dram.joules"] / FEMTO)
+        return round(dram.statistics(counts, simulation.machine.dram)["dram.joules"] / FEMTO)
 
     return Part("memory", 0, event_joules=FEMTO, events=femtojoules)
 

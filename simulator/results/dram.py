@@ -3,6 +3,9 @@
 import collections
 import copy
 from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 
 from simulator.engine.dram import Dram
 from simulator.engine.dram.banks import refresh_while_idle
@@ -30,7 +33,7 @@ STATISTICS = [
     Statistic(
         "dram.read_latency_cycles", "Mean DRAM cycles from a read's arrival to its data's end"
     ),
-    Statistic("dram.bytes_per_second", "Bytes of the lines read and written, over the time"),
+    Statistic("dram.bytes_per_second", "Bytes that crossed the data buses, over the time"),
     Statistic("dram.joules", "Energy of the DRAM chips: the sum of the five parts"),
     Statistic("dram.joules.activate", "Activating and precharging"),
     Statistic("dram.joules.read", "Read bursts"),
@@ -40,13 +43,18 @@ STATISTICS = [
 ]
 
 
-def counters(dram: Dram, now: int) -> dict[str, int]:
+def counters(dram: Dram, now: int) -> dict[str, Any]:
     """Counts up to a time, summed over channels. Two snapshots can be subtracted."""
     cycle = max(-(-now // dram.period), dram.cycle)
     counts: collections.Counter[str] = collections.Counter()
     for channel in dram.channels:
         counts.update(_channel_counts(channel, cycle))
-    return {**counts, "bytes": (counts["reads"] + counts["writes"]) << dram.line_shift}
+    # DRAM may lag behind the cores, and finishes posted writes after them. So bandwidth is taken
+    # over each bus's own time: up to where every burst that is counted ends, and no other begins.
+    reached = min(cycle, dram.next_event // dram.period)
+    bus_cycles = [max(reached, channel.scheduler.chips.data_end) for channel in dram.channels]
+    moved = (counts["read_bursts"] + counts["write_bursts"] << dram.line_shift) // dram.bursts
+    return {**counts, "bytes": moved, "bus_cycles": np.array(bus_cycles)}
 
 
 def _channel_counts(channel: Channel, cycle: int) -> dict[str, int]:
@@ -74,17 +82,15 @@ def _channel_counts(channel: Channel, cycle: int) -> dict[str, int]:
     }
 
 
-def statistics(
-    counts: Mapping[str, int], settings: DramSettings, seconds: float
-) -> dict[str, float]:
+def statistics(counts: Mapping[str, Any], settings: DramSettings) -> dict[str, float]:
     """The `dram.*` figures of a stretch of time. A mean over nothing is absent."""
     figures: dict[str, float] = {name: counts[name] for name in _COUNTS}
     if accesses := counts["row_hits"] + counts["row_misses"] + counts["row_conflicts"]:
         figures["row_hit_rate"] = counts["row_hits"] / accesses
     if counts["reads"]:
         figures["read_latency_cycles"] = counts["read_cycles"] / counts["reads"]
-    if seconds:
-        figures["bytes_per_second"] = counts["bytes"] / seconds
+    if femtoseconds := int(max(counts["bus_cycles"])) * settings.part.tCK:
+        figures["bytes_per_second"] = counts["bytes"] * FEMTOSECONDS / femtoseconds
     parts = _joules(counts, settings.part)
     figures["joules"] = sum(parts.values())
     figures |= {f"joules.{name}": joules for name, joules in parts.items()}

@@ -1,6 +1,7 @@
 """DRAM alone, on timed requests."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,20 +74,20 @@ def _check_source(source: Source) -> None:
         )
 
 
-def _stats(counts: dict[str, int], settings: DramSettings, cycles: int) -> dict[str, float]:
+def _stats(counts: dict[str, Any], settings: DramSettings, cycles: int) -> dict[str, float]:
     seconds = cycles * settings.part.tCK / FEMTOSECONDS
     return {
         "cycles": cycles,
         "seconds": seconds,
         "memory.reads": counts["reads"],
         "memory.writes": counts["writes"],
-        **statistics(counts, settings, seconds),
+        **statistics(counts, settings),
     }
 
 
 def _last_end(dram: Dram) -> int:
-    """The cycle by which every read has returned and every write is admitted."""
-    return max(channel.last_end for channel in dram.channels)
+    """The cycle by which every read has returned and every write issued so far is done."""
+    return max(max(each.last_end, each.scheduler.chips.data_end) for each in dram.channels)
 
 
 class _Requests:

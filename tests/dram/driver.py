@@ -40,7 +40,8 @@ class Memory:
         return [end - self.requests[token][0] for token, end in sorted(self.ends.items())]
 
     def counts(self, cycle=0):
-        return counters(self.dram, cycle * self.dram.period)
+        counts = counters(self.dram, cycle * self.dram.period)
+        return counts | {"bus_cycles": counts["bus_cycles"].tolist()}
 
     def commands(self, channel=0):
         chips = self.dram.channels[channel].scheduler.chips

@@ -43,8 +43,10 @@ def test_the_command_matches_hand_arithmetic_and_python(archsim, trace, tmp_path
     out = tmp_path / "result.json"
     stats = archsim("dram", trace, *DDR3, "--json", "--out", out).json()["stats"]
     assert stats["dram.read_latency_cycles"] == (27 + 16 + 38) / 3
-    assert (stats["cycles"], stats["dram.reads"], stats["dram.writes"]) == (238, 3, 1)
-    assert stats["dram.bytes_per_second"] == pytest.approx(4 * 64 / (238 * 1.25e-9))
+    # The second row opens in cycle 212. The write waits for tRAS, tRP, tRCD, CWL and its burst.
+    end = 212 + 28 + 11 + 11 + 8 + 4
+    assert (stats["cycles"], stats["dram.reads"], stats["dram.writes"]) == (end, 3, 1)
+    assert stats["dram.bytes_per_second"] == pytest.approx(4 * 64 / (end * 1.25e-9))
     assert stats == simulate_dram(open_trace(trace), ddr3()).stats
     assert stats == json.loads(out.read_text())["stats"]
     assert "read_latency" in archsim("dram", trace).out
@@ -53,10 +55,10 @@ def test_the_command_matches_hand_arithmetic_and_python(archsim, trace, tmp_path
 @pytest.mark.parametrize(
     ("region", "reads", "latency", "cycles"),
     [
-        (["--warmup", 50], 2, (16 + 38) / 2, 188),
-        (["--fast-forward", 50], 2, (27 + 38) / 2, 188),
+        (["--warmup", 50], 2, (16 + 38) / 2, 274 - 50),
+        (["--fast-forward", 50], 2, (27 + 38) / 2, 274 - 50),
         (["--warmup", 50, "--limit", 100], 1, 16, 100),
-        (["--limit", "1k"], 3, 27, 238),
+        (["--limit", "1k"], 3, 27, 274),
     ],
 )
 def test_regions_are_in_dram_cycles(archsim, trace, region, reads, latency, cycles):

@@ -178,7 +178,7 @@ def test_energy_by_hand():
     currents = {"IDD0": 50, "IDD2N": 10, "IDD3N": 20, "IDD4R": 120, "IDD4W": 70, "IDD5AB": 220}
     requests = [(0, READ, 0), (0, WRITE, 64)]
     memory = ddr3(requests, VDD=2, chips=4, tCK="1ns", **currents).finish()
-    stats = statistics(memory.counts(4000), memory.settings, 4e-6)
+    stats = statistics(memory.counts(4000), memory.settings)
     expected = {
         "activate": 50 * 39 - 20 * 28 - 10 * 11,
         "read": 100 * 4,

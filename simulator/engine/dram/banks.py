@@ -32,6 +32,7 @@ class Timing(Struct):
     tRFC: int
     write_to_precharge: int
     read_to_data_end: int
+    write_to_data_end: int
 
 
 class Bank(Struct):
@@ -79,6 +80,7 @@ class Chips(Struct):
     refresh_cycle: int  # of the next thing that refresh does
     log: Table[np.int64]  # rows of (cycle, command, bank, row), filled while there is room
     logged: int = 0
+    data_end: int = 0  # of the latest burst
     precharges: int = 0
     refreshes: int = 0
     read_bursts: int = 0
@@ -118,6 +120,7 @@ def build_chips(settings: DramSettings) -> Chips:
         timing=Timing(
             write_to_precharge=device.CWL + device.burst_cycles + device.tWR,
             read_to_data_end=device.CL + device.burst_cycles,
+            write_to_data_end=device.CWL + device.burst_cycles,
             **{name: getattr(device, name) for name in direct},
         ),
         banks=banks,
@@ -175,6 +178,7 @@ def access(chips: Chips, number: int, write: bool, cycle: int) -> None:
     timing, bank = chips.timing, chips.banks[number]
     recovery = timing.write_to_precharge if write else timing.tRTP
     bank.precharge_at = max(bank.precharge_at, cycle + recovery)
+    chips.data_end = cycle + (timing.write_to_data_end if write else timing.read_to_data_end)
     chips.write_bursts += write
     chips.read_bursts += not write
     _record(chips, cycle, WRITE if write else READ, number)
