@@ -1,5 +1,6 @@
 """The `modern` preset against ChampSim, and how both answer a change to the machine."""
 
+import json
 import shutil
 import sys
 import tempfile
@@ -33,9 +34,15 @@ LINES = 2**16  # of the kernels' table: 4 MiB, between the two sizes of L3
 LIST_SUM = "numbers = list(range(120_000))\nwhile True: sum(numbers)"
 
 HEADING = "## Out-of-order timing against ChampSim"
-TEXT = f"""{HEADING}
+REAL_PROGRAMS = f"""{HEADING}
 
-The `modern` preset runs beside release 2022-01 of ChampSim, with its default configuration. Both \
+IPC on traces of twelve real programs, from ChampSim at commit 2ff2501 with its default \
+configuration, and from the `modern` preset. Each is measured for 2 M instructions, after 1 M.
+
+{{table}}
+"""
+TEXT = """
+The `modern` preset also runs beside release 2022-01 of ChampSim, with its default configuration. Both \
 scatter pages over physical memory, by different random choices. `champsim-user` is a Pin trace \
 from zeal4u/ChampSim, run from cold. Its 170 kB fit in L2, so the other three traces have working \
 sets of 4 to 5 MiB and are warmed first. Two are generated loops, of dependent and of independent \
@@ -129,10 +136,24 @@ def _beside(ours: float, theirs: float) -> str:
     return f"{ours:+.1%}" + " (missed)" * missed
 
 
+def _real_programs(folder: Path) -> str:
+    answers = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
+    rows = [_row("Program", "ChampSim", "archsim", "Error"), "|---|--:|--:|--:|"]
+    for name, theirs in answers["variants"]["default"]["traces"].items():
+        case = Case(name, folder / f"{name}.champsimtrace.xz", answers["warmup"], answers["length"])
+        ours, ipc = run_archsim(case, Machine.load("modern")).ipc, theirs["ipc"]
+        rows.append(_row(name, f"{ipc:.3f}", f"{ours:.3f}", f"{ours / ipc - 1:+.0%}"))
+    return REAL_PROGRAMS.format(table="\n".join(rows))
+
+
 def section(shared: Path) -> str:
+    return _real_programs(shared / "reference/champsim") + _sensitivity(shared)
+
+
+def _sensitivity(shared: Path) -> str:
     changes = [BASE, *CHANGES.values()]
     if absent := [change.program for change in changes if not shutil.which(change.program)]:
-        return f"{HEADING}\n\nNot measured: {', '.join(absent)} must be on PATH.\n"
+        return f"\nNot measured: {', '.join(absent)} must be on PATH.\n"
     counts = [_row("Trace", "Simulator", *(f"{c.upper()} MPKI" for c in CACHES), "IPC")]
     counts += ["|---|---|" + "--:|" * 5]
     moves = [
