@@ -17,6 +17,7 @@ from numba.extending import NativeValue, infer_getattr, models, register_model, 
 
 from simulator.compiler.arrays import FieldArray, checked_index
 from simulator.compiler.digest import code_digest
+from simulator.compiler.interrupts import Interruptible
 from simulator.compiler.structs import Field, layout, size_in_words
 
 WORD = ir.IntType(64)
@@ -60,7 +61,8 @@ def struct_type(cls: type) -> StructType:
 @functools.cache
 def _method_template(method: Callable[..., Any]) -> type:
     """A struct's method is ordinary numba code, with inferred types and bounds checks."""
-    dispatcher = numba.njit(method, forceinline=True, boundscheck=True, no_cpython_wrapper=True)
+    options = {"forceinline": True, "boundscheck": True, "no_cpython_wrapper": True}
+    dispatcher = numba.njit(method, pipeline_class=Interruptible, **options)
     function = types.Dispatcher(dispatcher)
 
     class Method(AbstractTemplate):
