@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from simulator.compiler.diagnosis import explain_failure
 from simulator.compiler.hooks import Hook, machine_code
 from simulator.compiler.lowering import WORD
-from simulator.compiler.structs import Struct, size_in_words
+from simulator.compiler.structs import Fixed, Struct, size_in_words
 from simulator.errors import PolicyError
 
 
@@ -41,7 +41,7 @@ class WideArray(np.ndarray[Any, Any]):
 class _Bridge(Struct):
     """Compiled code calls this object, by its address, with the address of an event."""
 
-    python_object: int = 0
+    python_object: Fixed[int] = 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {"call": vars(self)["call"]}

@@ -27,6 +27,12 @@ def shift_right(_context: Any, value: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def remainder(_context: Any, value: Any, divisor: Any) -> Any:
+    """`value % divisor`, for addresses held in int64: the value is taken as unsigned."""
+    return _on_integers(lambda builder, value, divisor: builder.urem(value, divisor), 2)
+
+
+@intrinsic
 def trailing_zeros(_context: Any, value: Any) -> Any:
     """The position of the lowest set bit, or 64 for zero."""
     return _on_integers(lambda builder, value: builder.cttz(value, cgutils.false_bit), 1)

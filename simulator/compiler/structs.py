@@ -7,7 +7,7 @@ A field is an `int`, `bool` or `float`, a `Vector` or `Table`, another struct, a
 
 import functools
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ClassVar, Final, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -207,3 +207,28 @@ class Rows(Generic[Row]):
 def address_of(struct: Struct) -> int:
     """Where compiled code finds a struct."""
     return int(vars(struct)["_address"])
+
+
+def copy_state(target: Struct, source: Struct, spared: Iterable[object]) -> None:
+    """Copy all that compiled code can change, in place, into a struct that was built alike.
+
+    It follows every struct that the target points to, apart from the `spared` parts.
+    """
+    seen = {id(part) for part in spared}
+    pairs: list[tuple[Any, Any]] = [(target, source)]
+    for new, old in pairs:  # grows as it is followed
+        if id(new) in seen or new is None or old is None:
+            continue
+        seen.add(id(new))
+        if isinstance(new, np.ndarray):
+            new[...] = old
+        elif isinstance(new, Rows):
+            new.words[...] = old.words
+        elif isinstance(new, tuple):
+            pairs += zip(new, old, strict=True)
+        else:
+            for name, field in layout(type(new)).items():
+                if field.form != "scalar":
+                    pairs.append((getattr(new, name), getattr(old, name)))
+                elif not field.constant:
+                    setattr(new, name, getattr(old, name))

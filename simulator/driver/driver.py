@@ -51,6 +51,7 @@ class Driver:
                 self._reader,
                 blocks_ahead,
                 PageMap.empty(hash((seed, s))) if maps_pages else None,
+                any(cache.line == 1 for cache in machine.caches.values()),
             )
             for (s, p, t), core in zip(threads, self.chip.cores, strict=True)
         ]
@@ -67,6 +68,13 @@ class Driver:
             core.position = start
             feed.open(start)
         self._fast_forwarded = any(starts)
+
+    def take_over(self, warmed: "Driver") -> None:
+        """Go on from where another run's feeds are."""
+        for core, feed, warm in zip(self.chip.cores, self.feeds, warmed.feeds, strict=True):
+            feed.take_over(warm, core.position)
+        self._last_switch = warmed._last_switch
+        self.chip.ordered = not self.chip.timed and self._order is not None
 
     def close(self) -> None:
         for feed in self.feeds:

@@ -1,6 +1,7 @@
 """Hands a core its thread's blocks, decoding ahead on a second host thread."""
 
 import collections
+import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator
@@ -14,6 +15,9 @@ from simulator.errors import InputError
 from simulator.plugins.source import Block, Source, skip_steps
 
 SEEK_BEYOND = 2**20  # a shorter skip just reads on
+TOP_OF_MEMORY = (
+    2**64 - 2**17
+)  # no access from below reaches the last byte, which marks an empty way
 EMPTY = Block(np.zeros(0, np.uint8), np.zeros(0, np.uint64), np.zeros(0, np.uint16))
 
 
@@ -40,6 +44,7 @@ class Feed:
     reader: Executor
     blocks_ahead: int
     pages: PageMap | None
+    has_byte_lines: bool
     exhausted: bool = False
     _block: Block = EMPTY
     _blocks: Iterator[Block] = dataclasses.field(default_factory=lambda: iter(()))
@@ -49,6 +54,21 @@ class Feed:
         if self.source.reads_ahead:
             self._blocks = read_ahead(self._blocks, self.reader, self.blocks_ahead)
         self.load(EMPTY)
+
+    def take_over(self, other: "Feed", position: int) -> None:
+        """A thread that waits at a barrier or lock has records left before its next step."""
+        other._blocks, ahead = itertools.tee(other._blocks)
+        rest = other._block[other.records.cursor : other.records.length]
+        before_step = []
+        for block in itertools.chain([rest], ahead):
+            first = np.flatnonzero(block.steps(self.source.traits))[:1]
+            before_step.append(block[: first[0]] if len(first) else block)
+            if len(first):
+                break
+        self.open(position)
+        if position > 0:  # or else the source still has them
+            self._blocks = itertools.chain(before_step, self._blocks)
+        self.pages, self.exhausted = copy.deepcopy(other.pages), other.exhausted
 
     def close(self) -> None:
         self._blocks = iter(())
@@ -77,6 +97,11 @@ class Feed:
         records, length = self.records, len(block)
         if any(len(column) != length for column in block.columns().values()):
             raise InputError(f"{self.source.name} gave a block with columns of unequal length")
+        if self.has_byte_lines and block.address.max(initial=0) >= TOP_OF_MEMORY:
+            raise InputError(
+                f"{self.source.name} has the address {block.address.max():#x}; "
+                f"with 1-byte lines, addresses must be below {TOP_OF_MEMORY:#x}"
+            )
         self._block = block
         records.kind, records.size = block.kind, block.size
         records.address = records.virtual = block.address.view(np.int64)

@@ -34,6 +34,14 @@ class Phases:
         for core in self.chip.cores:
             self._set_end(core, self.warm_end if options.warmup else self.end)
 
+    def take_over(self, warmed: "Phases") -> None:
+        """The chip has another run's state, in which every core has warmed up."""
+        for core in self.chip.cores:
+            self._set_end(core, self.ends[core.number])
+            fresh = read_core(self.chip, core, list(self.simulation.machine.caches))
+            if early := warmed._warm_cores.get(core.number):
+                self._warm_cores[core.number] = fresh | early
+
     def is_over(self, core: Core) -> bool:
         return self.driver.feeds[core.number].exhausted or core.position >= self.end
 

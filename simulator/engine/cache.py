@@ -4,7 +4,17 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from simulator.compiler import Fixed, Struct, Table, Vector, assume, compiled, inlined, shift_right
+from simulator.compiler import (
+    Fixed,
+    Struct,
+    Table,
+    Vector,
+    assume,
+    compiled,
+    inlined,
+    remainder,
+    shift_right,
+)
 from simulator.compiler.tuples import typed_tuple
 from simulator.engine.clock import Clock
 from simulator.engine.filter import WRITABLE, Filter
@@ -177,7 +187,7 @@ def assume_plain(cache: Cache) -> None:
 @inlined
 def bank_of(cache: Cache, line: int) -> int:
     banks = cache.banks
-    return line % banks if banks & (banks - 1) else line & (banks - 1)
+    return remainder(line, banks) if banks & (banks - 1) else line & (banks - 1)
 
 
 @inlined

@@ -5,7 +5,7 @@ import enum
 from simulator.compiler import Rows, Struct, compiled
 
 DRAIN_AT = 2**15
-HEADROOM = 2**18  # for the events of one more record
+HEADROOM = 2**20  # for the events of one more record: 16 for each byte of the longest
 
 
 class Event(enum.IntFlag):

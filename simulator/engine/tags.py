@@ -19,6 +19,7 @@ from simulator.compiler import (
     likely,
     matches,
     outlined,
+    remainder,
     shift_right,
     trailing_zeros,
     unlikely,
@@ -33,7 +34,7 @@ from simulator.plugins.replacement import (
     replacement_hooks,
 )
 
-NONE = -1  # no slot, or no line: line numbers are never negative
+NONE = -1  # no slot, or no line: only the last of all 1-byte lines has this number
 MOST_SCANNED_WAYS = 2 * LANES  # wider sets are searched through a hash table
 
 
@@ -150,10 +151,10 @@ def _set_by_division(tags: TagArray, line: int) -> int:
 
     So consecutive lines still spread evenly, while no stride keeps to a few sets.
     """
-    tag, index = divmod(line, tags.sets)
+    index = remainder(line, tags.sets)
     if not tags.hash_step:
         return index
-    return (index + shift_right(mix(tag), 32) * tags.hash_step) % tags.sets
+    return (index + shift_right(mix((line - index) // tags.sets), 32) * tags.hash_step) % tags.sets
 
 
 @inlined

@@ -34,7 +34,7 @@ class CacheSettings(Settings):
     ways: Annotated[int | Literal["full"], pydantic.BeforeValidator(_parse_ways)] = setting(
         ..., 'Associativity, or "full"'
     )
-    line: Bytes = setting(64, "Line size, a power of two", ge=4, le=4096)
+    line: Bytes = setting(64, "Line size, a power of two", ge=1, le=4096)
     latency: int = setting(..., "Cycles per look-up; 3, 15 and 40 by level", ge=1, le=10_000)
     replacement: Annotated[Choice, ChoiceOf("replacement")] = setting(
         "lru", "Replacement policy", validate_default=True

@@ -39,7 +39,7 @@ class Prefetcher(CompiledPolicy):
 
     def prefetch(self, line: int) -> None:
         """Ask for a line. It is dropped if it is present, or no MSHR is free."""
-        if line >= 0 and self.requests[0] < MOST_REQUESTS:
+        if (line >= 0 or self.line_bytes == 1) and line != -1 and self.requests[0] < MOST_REQUESTS:
             self.requests[0] += 1
             self.requests[self.requests[0]] = line
 

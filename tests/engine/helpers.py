@@ -85,7 +85,7 @@ def hierarchies(draw, one_line_size=False):
     inclusions = ["non-inclusive", "non-inclusive", "inclusive", "exclusive"]
     inclusion = draw(st.sampled_from(inclusions)) if lower else inclusions[0]
     same = one_line_size or inclusion != "non-inclusive"
-    lines = st.just(32) if same else st.sampled_from([16, 32, 64])
+    lines = st.just(32) if same else st.sampled_from([16, 32, 64, 16, 32, 64, 1, 2])
     caches = {name: draw(tiny_caches(lines)) for name in first + lower}
     if lower:
         caches["l2"]["shared"] = draw(st.booleans())

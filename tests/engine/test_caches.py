@@ -13,6 +13,8 @@ from traces import from_arrays, open_trace, write_hdf5
 @given(hierarchies(), seeds, st.booleans())
 def test_counts_equal_the_naive_model(caches, seed, functional):
     machine, records = Machine(**caches), [("i", 0, 4), *random_accesses(seed, 300)]
+    if any(cache.line == 1 for cache in machine.caches.values()):  # just below their limit
+        records = [(kind, at - 2**18 * (at > 2**63), size) for kind, at, size in records]
     stats = simulate(Records(records), machine, functional=functional).stats
     expected = naive_counts(machine, records)
     assert {name: stats[name] for name in expected} == expected
@@ -30,6 +32,18 @@ def test_an_access_wraps_past_the_top_of_memory():
     trace = Records([("r", 2**64 - 4, 8), ("r", 0), ("r", 2**64 - 1)] * 3)
     stats = simulate(trace, Machine(l1d=cache(4, 2))).stats
     assert (stats["l1d.misses"], stats["l1d.hits"], stats["l1d.line_crossings"]) == (2, 10, 3)
+
+
+@pytest.mark.parametrize(("line", "sets", "misses"), [(2, 4, 4), (1, 8, 5), (1, 4, 5), (1, 3, 4)])
+def test_lines_of_one_and_two_bytes(line, sets, misses):
+    """With 2 bytes, 1 hits in the line of 0, and 8 evicts it. With 1, 1 misses too."""
+    stats = simulate(reads(0, 1, 7, 8, 0), Machine(l1d=cache(sets, 1, line))).stats
+    assert stats["l1d.misses"] == misses
+
+
+def test_one_byte_lines_refuse_the_top_of_memory():
+    with pytest.raises(InputError, match="with 1-byte lines, addresses must be below"):
+        simulate(reads(2**64 - 1), Machine(l1d=cache(1, 2, 1)))
 
 
 def test_three_sets():

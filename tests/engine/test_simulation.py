@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import signal
 import subprocess
@@ -6,10 +7,12 @@ import time
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from simulator import InputError, Machine, MissStream, Result, Simulation, simulate, simulate_mix
+from simulator.plugins import Kind
+from simulator.standalone.dram import simulate_dram
 from tests.conftest import ROOT
 from tests.engine.helpers import (
     A,
@@ -81,6 +84,50 @@ def test_conservation(machine, sources):
             stats["memory.reads"],
             stats["memory.writes"],
         )
+
+
+def peak_bandwidth(dram):
+    return dram.channels * dram.part.burst_bytes / (dram.part.burst_cycles * dram.part.tCK * 1e-15)
+
+
+@settings(max_examples=100)
+@given(
+    timed_machines(cores=3),
+    seeds,
+    st.integers(1, 300),
+    st.sampled_from(["w", "r", "rww"]),
+    st.sampled_from([8, 64, 4160]),
+    st.booleans(),
+)
+def test_no_bandwidth_passes_the_peak(machine, seed, count, kinds, stride, filtered):
+    machine = machine.set({"dram.device": "ddr4-3200", "core.frequency": "20GHz"})
+    rng = np.random.default_rng(seed)
+    records = [(str(rng.choice(list(kinds))), stride * n) for n in range(count)]
+    result = simulate(Records(records, filtered=filtered), machine, interval=7)
+    alone = simulate_dram(Records(records, filtered=True), machine)
+    found = [run.stats["dram.bytes_per_second"] for run in (result, alone)]
+    found += filter(None, result.details["intervals"].get("dram.bytes_per_second", []))
+    assert max(found) <= peak_bandwidth(machine.dram) * (1 + 1e-12)
+
+
+def test_merged_requests_move_no_bytes():
+    machine = Machine(dram={"device": "ddr4-3200"})
+    stats = simulate_dram(
+        Records([("r", 8 * n) for n in range(40_000)], filtered=True), machine
+    ).stats
+    # One request is admitted in each cycle of 0.63 ns, and eight of them share a 64-byte burst.
+    assert stats["dram.bytes_per_second"] == pytest.approx(8 / 0.63e-9, rel=0.02)
+
+
+def test_a_functional_stretch_does_not_lower_bandwidth():
+    source = reads(*range(0, 64 * 4000, 64))
+    mixed = Simulation(source, "flat4")
+    mixed.run_for(1000)
+    mixed.functional = True
+    mixed.run_for(2000)
+    mixed.functional = False
+    stats = mixed.run().stats
+    assert stats["dram.bytes_per_second"] == pytest.approx(2000 * 64 / stats["seconds"], rel=0.001)
 
 
 def test_warm_up_leaves_no_count_behind():
@@ -317,6 +364,82 @@ def test_an_unchanged_fork_equals_the_run_it_came_from(machine):
     assert forks[0].run().stats == warmed.run().stats == forks[1].run().stats
 
 
+ADDITIONS = [
+    {"l2.prefetcher": "stream"},
+    {"l1d.prefetcher": "ip-stride"},
+    {"skip.policy": "random", "skip.ratio": 0.3},
+    {"dvs.policy": "independent", "dvs.interval": "200 cycles"},
+    {"l1d.checking": True},
+]
+
+
+def with_additions(machine, additions):
+    for addition in additions:
+        with contextlib.suppress(InputError):  # this machine cannot have it
+            machine = machine.set(addition)
+    return machine
+
+
+def marked(source):
+    """With every other load skippable."""
+    for rows in source.rows:
+        rows[::2] = [(kind or Kind.SKIPPABLE_LOAD, *rest) for kind, *rest in rows[::2]]
+    return source
+
+
+@settings(max_examples=200)
+@given(
+    timed_machines(cores=3),
+    st.lists(st.sampled_from(ADDITIONS), max_size=3),
+    random_programs,
+    st.sampled_from([0, 1, 33, 120]),
+    st.sampled_from([{}, {}, {"functional": True}, {"miss_causes": True}, {"fast_forward": 9}]),
+)
+def test_any_unchanged_fork_equals_a_plain_run(machine, additions, sources, warmup, options):
+    machine, sources = with_additions(machine, additions), list(map(marked, sources))
+    plain = simulate(sources, machine, warmup=warmup, **options)
+    warmed = Simulation(sources, machine, warmup=warmup, **options)
+    assert warmed.fork({}).run() == plain == warmed.run()
+
+
+@pytest.mark.parametrize("block", [1, 100])
+def test_a_fork_goes_on_from_a_barrier_that_warm_up_left_a_thread_at(block):
+    barrier = (Kind.BARRIER, 0, 2)
+    source = Records([("c", 5), barrier, ("r", A)], [("c", 50), barrier, ("r", B)], block=block)
+    forked = Simulation(source, SMALL, warmup=20).fork().run()
+    assert forked == simulate(source, SMALL, warmup=20)
+    assert [core["instructions"] for core in forked.per_core] == [1, 31]
+
+
+@settings(max_examples=60)
+@given(
+    timed_machines(cores=3),
+    random_programs,
+    st.sampled_from(
+        [
+            *ADDITIONS[:4],
+            {"core.frequency": "500MHz"},
+            {"core.store_buffer": 40},
+            {"l1d.mshrs": 3, "l1d.replacement": "srrip"},
+            {"dram.device": "ddr4-3200"},
+            {"dram": None},
+            {"mesh.rows": 3},
+            {"tlb.page": 1024},
+            {"core.branch_predictor": "bimodal"},
+        ]
+    ),
+)
+def test_a_changed_fork_runs_the_same_records_and_leaves_its_origin_alone(
+    machine, sources, changes
+):
+    assume(with_additions(machine, [changes]) != machine)
+    warmed, plain = Simulation(sources, machine, warmup=40), simulate(sources, machine, warmup=40)
+    stats = warmed.fork(changes).run().stats
+    assert all(stats[name] == plain.stats[name] for name in ("instructions", "loads", "stores"))
+    assert min(stats.values()) >= 0
+    assert warmed.run() == plain
+
+
 def test_a_fork_keeps_the_warm_lines_under_new_settings():
     warmed = Simulation(reads(A, B, A, B), SMALL, warmup=2)
     stats = warmed.fork({"l1d.latency": 7, "l1d.replacement": "fifo"}).run().stats
@@ -361,3 +484,38 @@ def test_ctrl_c_stops_an_endless_run():
         run.send_signal(signal.SIGINT)
         assert run.wait(timeout=120) == 130
         assert b"Traceback" not in run.stderr.read()
+
+
+ENDLESS = """
+import numba
+from simulator.plugins import Replacement
+
+@numba.njit
+def spin(count):
+    while count:
+        count |= 1
+    return count
+
+class Stuck(Replacement):
+    def victim(self, access):
+        return 0
+
+    def on_fill(self, access):
+        print("stuck")
+        %s
+"""
+
+
+@pytest.mark.parametrize("loop", ["while True: pass", "spin(self.ways)"])
+def test_ctrl_c_stops_a_policy_that_loops_for_ever(tmp_path, loop):
+    (tmp_path / "stuck.py").write_text(ENDLESS % loop)
+    command = [sys.executable, "-uc", "from simulator.cli.main import main; main()", "run"]
+    command += ["gzip-sample", "--set", f"l1d.replacement={tmp_path}/stuck.py:Stuck"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, cwd=ROOT) as run:
+        try:
+            assert run.stdout.readline() == b"stuck\n"
+            time.sleep(0.1)
+            run.send_signal(signal.SIGINT)
+            assert run.wait(timeout=60) == 130
+        finally:
+            run.kill()
