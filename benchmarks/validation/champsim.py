@@ -42,7 +42,7 @@ configuration, and from the `modern` preset. Each is measured for 2 M instructio
 {{table}}
 """
 TEXT = """
-The `modern` preset also runs beside release 2022-01 of ChampSim, with its default configuration. Both \
+The preset also runs beside release 2022-01 of ChampSim, with its default configuration. Both \
 scatter pages over physical memory, by different random choices. `champsim-user` is a Pin trace \
 from zeal4u/ChampSim, run from cold. Its 170 kB fit in L2, so the other three traces have working \
 sets of 4 to 5 MiB and are warmed first. Two are generated loops, of dependent and of independent \
