@@ -3,11 +3,13 @@
 from simulator.analysis.conformance import check_policy
 from simulator.analysis.curve import MissCurve, miss_curve
 from simulator.catalogue import catalogue
+from simulator.compression import compressing, decompressing
 from simulator.driver.feed import read_ahead
 from simulator.driver.options import Options
 from simulator.engine.log import Event
 from simulator.errors import InputError, PolicyError, unknown_name
 from simulator.files import atomic_output, check_output
+from simulator.hdf5 import Hdf5Output, open_hdf5
 from simulator.machine.machine import Machine
 from simulator.miss_stream import MissStream
 from simulator.mixes import simulate_mix
@@ -22,6 +24,7 @@ from simulator.sweeps.sweep import Sweep, sweep
 __all__ = [
     "Counts",
     "Event",
+    "Hdf5Output",
     "InputError",
     "Machine",
     "MissCurve",
@@ -37,8 +40,11 @@ __all__ = [
     "catalogue",
     "check_output",
     "check_policy",
+    "compressing",
+    "decompressing",
     "format_table",
     "miss_curve",
+    "open_hdf5",
     "read_ahead",
     "simulate",
     "simulate_mix",

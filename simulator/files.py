@@ -3,10 +3,15 @@
 import contextlib
 import os
 import secrets
+import signal
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simulator.errors import InputError
+
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_partials: dict[Path, int] = {}  # the process that is writing each, as a fork inherits them
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
@@ -22,6 +27,36 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
         raise InputError(f"{target} cannot be written: there is no folder {target.parent}")
 
 
+def remove_partials() -> None:
+    """For a process that is about to end without unwinding."""
+    for partial, writer in _partials.copy().items():
+        if writer == os.getpid():
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def _end(number: int, _: object) -> None:
+    remove_partials()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives the signal
+
+
+@contextlib.contextmanager
+def _tidy_endings() -> Iterator[None]:
+    """A signal that would end the process still does. One that is handled or ignored is left so."""
+    allowed = threading.current_thread() is threading.main_thread()
+    taken = [each for each in _ENDINGS if allowed and signal.getsignal(each) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, _end)
+    try:
+        yield
+    finally:
+        for number in taken:
+            if signal.getsignal(number) is _end:
+                signal.signal(number, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def atomic_output(
     path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()
@@ -30,8 +65,16 @@ def atomic_output(
     check_output(path, inputs)
     target = Path(path).resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
-        yield partial
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with _tidy_endings():
+        _partials[partial] = os.getpid()
+        try:
+            yield partial
+            partial.replace(target)
+        except OSError as error:
+            if str(error.filename) == str(partial):  # a name that the user never gave
+                raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+            raise
+        finally:
+            with contextlib.suppress(OSError):  # it is gone, or could never be made
+                partial.unlink()
+            del _partials[partial]

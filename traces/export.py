@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from xopen import xopen
 
-from simulator import InputError, atomic_output
+from simulator import InputError, atomic_output, compressing
 from simulator.compiler import inlined, shift_right
 from simulator.plugins import Block, Kind, Source
 from traces.columns import BLOCK_RECORDS
@@ -19,7 +18,6 @@ from traces.file import ARCHIVES
 log = logging.getLogger("archsim.traces")
 
 LONGEST_OUTPUT_LINE = 48
-LEVEL = 3  # of compression; above it, xz is many times slower
 _DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
@@ -48,11 +46,8 @@ def exporting(
                 counts[:] += found
                 yield block[kept[block.kind]] if found[~kept].any() else block
 
-    archive: Any = path.suffix[1:].lower() if path.suffix.lower() in ARCHIVES else None
-    with (
-        atomic_output(path, source.files()) as partial,
-        xopen(partial, "wb", format=archive, threads=0, compresslevel=LEVEL) as out,
-    ):
+    archive = path.suffix[1:].lower() if path.suffix.lower() in ARCHIVES else None
+    with atomic_output(path, source.files()) as partial, compressing(partial, archive) as out:
         yield blocks(), out
     for kind in np.flatnonzero(counts * ~kept).tolist():
         log.warning("%s has no %s records: left out %d", format, Kind(kind).name, counts[kind])

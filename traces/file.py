@@ -5,14 +5,13 @@ import contextlib
 import io
 import os
 import sys
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from xopen import xopen
-
-from simulator import InputError
+from simulator import InputError, decompressing
 
 HEAD_BYTES = 2**16
 ARCHIVES = (".gz", ".xz", ".bz2", ".zst")
@@ -50,8 +49,7 @@ class Stream:
         self.label, self.raw = label, raw
         self.unread = memoryview(b"")
         zipped = raw.peek(len(_ZIP)).startswith(_ZIP)
-        # With threads, a truncated archive would fail only when it is closed.
-        self.decompressed: Any = _ZipChunks(label, raw) if zipped else xopen(raw, "rb", threads=0)
+        self.decompressed: Any = _ZipChunks(label, raw) if zipped else decompressing(raw)
 
     def fill(self, buffer: Any) -> int:
         """Read into a byte array and return how much. Less than all of it means the end."""
@@ -126,6 +124,22 @@ class TraceFile:
         stream, self._pipe = self._pipe or Stream(self.label, self._open()), None
         with stream.raw:
             yield stream
+
+    @contextlib.contextmanager
+    def preview(self) -> Iterator[Stream]:
+        """As `stream`, but a pipe is kept in a temporary file, and can then be read once more."""
+        with self.stream() as stream:
+            if not self.is_pipe:
+                yield stream
+                return
+            copy = tempfile.TemporaryFile(prefix="archsim-")  # noqa: SIM115
+            buffer = bytearray(HEAD_BYTES)
+            while count := stream.fill(buffer):
+                copy.write(buffer[:count])
+        copy.seek(0)
+        yield Stream(self.label, copy)
+        copy.seek(0)
+        self._pipe = Stream(self.label, copy)
 
     def note_progress(self, stream: Stream) -> None:
         if not self.is_pipe:

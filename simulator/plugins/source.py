@@ -58,6 +58,7 @@ class Traits:
     ticks_per_second: int = 0  # of TIME records; 0 means cycles of the machine's memory
     filtered: bool = False  # already the misses of a cache, so it goes straight to memory
     sliced: bool = False  # whole only in the slices that sampling chose
+    fetches_only: bool = False  # its loads and stores were not recorded, so it cannot be timed
 
     def steps_by_kind(self) -> NDArray[np.int64]:
         """How many steps a record of each kind starts. A COMPUTE says so itself."""

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from simulator.errors import InputError
+from simulator.hdf5 import open_hdf5
 from simulator.results.writing import writing
 
 FORMAT, VERSION = "archsim-results", 1
@@ -38,7 +39,7 @@ def read_archive(path: Path) -> dict[str, Any] | None:
     """Its documents, or None if the file is not HDF5."""
     if not h5py.is_hdf5(path):
         return None
-    with h5py.File(path, "r", locking=False) as stored:
+    with open_hdf5(path) as stored:
         if str(stored.attrs.get("format")) != FORMAT:
             raise InputError("an HDF5 file, but not of archsim's results")
         if stored.attrs["version"] > VERSION:

@@ -1,14 +1,14 @@
 """Timed packets: rows of cycle, source node, destination node and flits, in order of cycle."""
 
-import lzma
+import io
 import os
-import zlib
+import sys
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from xopen import xopen
 
+from simulator.compression import decompressing
 from simulator.errors import InputError
 
 Packets = NDArray[np.int64]
@@ -55,13 +55,18 @@ def read_packets(path: str | os.PathLike[str], nodes: int) -> Iterator[Packets]:
 
 def _chunks(path: str) -> Iterator[list[str]]:
     try:
-        with xopen(path, "rt", threads=0, encoding="utf-8-sig", errors="replace") as file:
+        with (
+            open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as raw,
+            io.TextIOWrapper(decompressing(raw), "utf-8-sig", "replace") as file,
+        ):
             while text := file.read(CHUNK_CHARACTERS):
                 rest = file.readline(LONGEST_LINE)
                 if len(rest) == LONGEST_LINE:
                     raise InputError(f"{path}: a line has {LONGEST_LINE} characters or more")
                 yield (text + rest).replace(",", " ").replace(";", " ").split("\n")
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except InputError:
+        raise
+    except Exception as error:  # every decompressor has an error class of its own
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from simulator.errors import InputError
+from simulator.files import remove_partials
 from simulator.sweeps.identity import simulator_version
 from simulator.sweeps.shipping import pack, unpack
 
@@ -69,6 +70,7 @@ def _end_with(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
+        remove_partials()
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

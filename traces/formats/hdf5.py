@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator import InputError, atomic_output
+from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
 from simulator.plugins import Block, Source, Traits, Turns, skip_steps
 from traces.checks import check_records
 from traces.columns import DTYPES
@@ -24,16 +24,6 @@ NAME, VERSION = "archsim-trace", 1
 LONGEST_CHUNK, SHORTEST_CHUNK = 2**18, 2**14
 # Levels of zstd. Shorter chunks gain little from effort, and a short trace can afford the most.
 QUICK, USUAL, THOROUGH = 3, 9, 19
-
-
-def _open(path: Path, mode: str) -> Any:
-    import h5py
-    import hdf5plugin  # noqa: F401  (registers zstd)
-
-    # Small headers, which count in a short trace, and yet widely readable.
-    layout = {"libver": ("v110", "v110"), "meta_block_size": 256} if mode == "w" else {}
-    # Whole chunks pass through once, so a chunk cache would only add a copy.
-    return h5py.File(path, mode, rdcc_nbytes=0, locking=False, **layout)
 
 
 class Hdf5(Format, Source):
@@ -55,6 +45,7 @@ class Hdf5(Format, Source):
         self.name, self.share_read = file.name, 0.0
         self._in_use = weakref.WeakValueDictionary[Path, Any]()
         self._turns_in_use = weakref.WeakValueDictionary[int, Turns]()
+        self._checked = False
         with self._reading() as stored:
             if np.asarray(stored.attrs.get("format", ""), str).tolist() != NAME:
                 raise InputError(f"{file.label} is an HDF5 file, but not an archsim trace")
@@ -73,13 +64,22 @@ class Hdf5(Format, Source):
             if not self.threads:
                 raise ValueError("it has no threads")
 
+    def _open(self) -> Any:
+        import hdf5plugin  # noqa: F401  (registers zstd)
+
+        try:
+            stored, self._checked = open_hdf5(self.file.path, self._checked), True
+        except InputError as error:
+            raise InputError(f"{self.file.label}: {error}") from None
+        return stored
+
     @contextlib.contextmanager
     def _reading(self) -> Iterator[Any]:
         """Threads share one handle, which closes with its last user. h5py's own `close` visits
         every open dataset, so a handle for each would cost the square of the threads."""
         path = self.file.path
         try:
-            yield self._in_use.get(path) or self._in_use.setdefault(path, _open(path, "r"))
+            yield self._in_use.get(path) or self._in_use.setdefault(path, self._open())
         except InputError:
             raise
         except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -185,12 +185,13 @@ class _Table:
         self.stored, self.held = self.stored + self.held, 0
 
 
-def _write_thread(group: Any, source: Source, thread: int) -> None:
+def _write_thread(group: Any, source: Source, thread: int, out: Hdf5Output) -> None:
     chunk = max(LONGEST_CHUNK >> (source.threads - 1).bit_length(), SHORTEST_CHUNK)
     table = _Table(group, {name: DTYPES[name] for name in ("kind", "address", "size")}, chunk)
     index = [(0, 0)]
     for block in source.blocks(thread):
         for full in table.extend(block.columns()):
+            out.check()
             row, step = index[-1]
             index.append((row + chunk, step + Block(**full).total_steps(source.traits)))
     table.flush()
@@ -200,17 +201,29 @@ def _write_thread(group: Any, source: Source, thread: int) -> None:
 
 def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
     """Store all of a source. It is read once: thread by thread, and then its order."""
-    with atomic_output(path, source.files()) as partial, _open(partial, "w") as stored:
+    import h5py
+
+    with (
+        atomic_output(path, source.files()) as partial,
+        Hdf5Output(partial) as out,
+        # Small headers, which count in a short trace, and yet widely readable. Whole chunks pass
+        # through once, so a chunk cache would only add a copy.
+        h5py.File(out, "w", libver=("v110", "v110"), meta_block_size=256, rdcc_nbytes=0) as stored,
+    ):
         for thread in range(source.threads):
-            _write_thread(stored.create_group(f"threads/{thread}"), source, thread)
+            _write_thread(stored.create_group(f"threads/{thread}"), source, thread, out)
+            out.check()
         if (order := source.order()) is not None:
             dtypes = {"thread": "<u2", "steps": "<i8"}
             table = _Table(stored.create_group("order"), dtypes, SHORTEST_CHUNK)
             for turns in order:
                 for _ in table.extend(vars(turns)):
-                    pass
+                    out.check()
             table.flush()
-        stored.create_group("traits").attrs.update(dataclasses.asdict(source.traits))
+        traits = dataclasses.asdict(source.traits)
+        if not source.traits.fetches_only:
+            del traits["fetches_only"]  # archsim 0.1 refuses a trait that it does not know
+        stored.create_group("traits").attrs.update(traits)
         # Last, so that what a killed process leaves behind is not taken for a trace.
         stored.attrs.update(
             source=np.bytes_(source.name.encode(errors="replace")),
