@@ -20,6 +20,9 @@ SOURCES = 4  # source registers, and load addresses
 IS_BRANCH, TAKEN, REGISTERS = 8, 9, 10  # byte offsets; the PC is at 0
 STORE_BITS = 10
 FURTHEST = 255  # loads back that a dependence can name
+NEARBY = 4096  # bytes between one PC and the next
+MOST = 0.75  # of the first records
+POSSIBLE = 0.25  # the fit of records that break no rule, but could as well be another tool's
 
 
 class Layout(NamedTuple):
@@ -29,6 +32,7 @@ class Layout(NamedTuple):
 
 
 STANDARD, CLOUDSUITE = Layout(64, 2, 16), Layout(96, 4, 24)
+_OTHER_LAYOUT = {STANDARD: (CLOUDSUITE, "cloudsuite"), CLOUDSUITE: (STANDARD, "champsim")}
 
 # What each register number is, as a bit, so that an instruction's registers can be or-ed.
 _STACK, _FLAGS, _PC, _OTHER = 1, 2, 4, 8
@@ -119,14 +123,30 @@ def _decode(data: Vector[np.uint8], count: int, flow: Dataflow, out: Columns) ->
     return row
 
 
+def _like_instructions(records: Vector[np.uint8], layout: Layout) -> Vector[np.bool_]:
+    """Which records are as nearly all of a program's are. The format has no signature, and other
+    tools' records, such as libCacheSim's, often have zeros where its flags are."""
+    words = records.view("<u8")
+    pc, slots = words[:, 0], words[:, layout.stores // 8 :][:, : layout.destinations + SOURCES]
+    following = np.append(pc[1:], pc[-1])
+    low, high = np.minimum(pc, following), np.maximum(pc, following)
+    _, which, counts = np.unique(pc, return_inverse=True, return_counts=True)
+    flows = (high - low < NEARBY) | (counts[which] > 1)
+    # Shorter records would put the field that looks like a PC in the address slots too.
+    echoes = np.isin(slots, pc) | (low[:, None] <= slots) & (slots <= high[:, None])
+    used = slots != 0
+    return (pc != 0) & flows & (used.sum(axis=1) <= 2) & ~(echoes & used).any(axis=1)
+
+
 def _fit(file: TraceFile, layout: Layout) -> float:
     """In the wrong layout, many PCs fall on unused address slots."""
     records = head_records(file, layout.record_bytes)
     if not len(records) or records[:, IS_BRANCH : TAKEN + 1].max() > 1:
         return 0.0
-    share = float(records[:, :8].any(axis=1).mean())
+    if _like_instructions(records, layout).mean() < MOST:
+        return POSSIBLE if records[:, :8].any(axis=1).mean() >= MOST else 0.0
     ends_whole = len(file.head) % layout.record_bytes == 0 or len(records) > 100
-    return share - (0.05 if ends_whole else 0.1) if share >= 0.75 else 0.0  # it has no signature
+    return 0.95 if ends_whole else 0.9
 
 
 class Champsim(StreamFormat):
@@ -138,15 +158,19 @@ class Champsim(StreamFormat):
 
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
-        return _fit(file, cls.layout)
+        """Records that are only possible need this format's suffix too."""
+        fit, rival = _fit(file, cls.layout), _fit(file, _OTHER_LAYOUT[cls.layout][0])
+        named = any(suffix.lower() in cls.suffixes for suffix in file.path.suffixes[-2:])
+        return 0.5 if named and rival <= fit == POSSIBLE else fit
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        other = {STANDARD: (CLOUDSUITE, "cloudsuite"), CLOUDSUITE: (STANDARD, "champsim")}
-        layout, name = other[self.layout]
-        if _fit(file, layout) > 0.9 and not self.recognise(file):
+        layout, name = _OTHER_LAYOUT[self.layout]
+        if (rival := _fit(file, layout)) > _fit(file, self.layout):
             raise InputError(
                 f"{file.label} has {layout.record_bytes}-byte records: --format {name}"
+                if rival > POSSIBLE
+                else f"{file.label} does not hold ChampSim's {self.layout.record_bytes}-byte records"
             )
 
     def read(self) -> Iterator[Block]:
