@@ -1,6 +1,5 @@
 """gem5's packet traces: `gem5`, then protobuf messages, each after its length."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,8 +8,9 @@ from simulator import InputError
 from simulator.compiler import Struct, Vector, compiled, inlined, outlined
 from simulator.plugins import Block, Kind, Source, Traits
 from traces.columns import BLOCK_RECORDS, LARGEST_SIZE, ColumnPool, Columns, put
-from traces.file import TraceFile
+from traces.file import Stream, TraceFile
 from traces.format import StreamFormat
+from traces.formats._gem5_requestors import NO_CORE, cores_of
 from traces.threads import SplitThreads, with_threads
 
 MAGIC = b"gem5"
@@ -36,6 +36,7 @@ class Packets(Struct):
     data: Vector[np.uint8]
     fields: Vector[np.int64]  # of the latest message, by number
     cores: Vector[np.int64]  # by requestor
+    heard: Vector[np.bool_]  # whether each requestor has moved data
     at: int = 0
     end: int = 0
     count: int = 0
@@ -90,8 +91,9 @@ def _decode(packets: Packets, out: Columns) -> int:
         packets.commands |= 1 << command
         packets.present |= present
         if kind != _NO_DATA:
-            core = packets.cores[requestor if 0 <= requestor < len(packets.cores) else 0]
-            out.thread[row] = out.thread[row + 1] = core
+            requestor = requestor if 0 <= requestor < len(packets.cores) else 0
+            packets.heard[requestor] = True
+            out.thread[row] = out.thread[row + 1] = packets.cores[requestor]
             out.pc[row] = out.pc[row + 1] = fields[PC]
             row = put(out, row, Kind.TIME, fields[TICK], 1)
             fetches = kind == Kind.LOAD and fields[FLAGS] & FETCH_FLAG != 0
@@ -135,46 +137,58 @@ class Gem5(StreamFormat):
             fields = list(_message(header))
             frequency = int(dict(fields)[FREQUENCY])
             names = [dict(_message(np.asarray(pair))) for key, pair in fields if key == NAMES]
-            self.cores = _cores({int(each[1]): bytes(each[2]) for each in names})
+            self.cores = cores_of({int(each[1]): bytes(each[2]) for each in names})
         except (ValueError, KeyError, TypeError):
             frequency = 0
         if frequency <= 0 or not self.recognise(file):
             raise InputError(f"{file.label} does not start with the header of a gem5 packet trace")
-        sample = self._packets(head)
-        sample.at, sample.end = self.first_packet, len(head)
-        _decode(sample, Columns.empty())
+        whole = self._packets()
+        with file.preview() as stream:  # the last packet may be the first with a PC or a write-back
+            for _ in self._decoded(whole, stream):
+                pass
+        active = self.cores[whole.heard & (self.cores != NO_CORE)]
+        self.merged = len(set(active)) > 1
+        self.cores[self.cores == NO_CORE] = min(active, default=0)
         self.traits = Traits(
-            pcs=bool(sample.present >> PC & 1),
+            pcs=bool(whole.present >> PC & 1),
             sizes=True,
             times=True,
             ticks_per_second=frequency,
-            filtered=bool(sample.commands & _FROM_CACHES),
+            filtered=bool(whole.commands & _FROM_CACHES),
         )
 
-    def _packets(self, data: Vector[np.uint8]) -> Packets:
-        return Packets(data=data, fields=np.zeros(PC + 1, np.int64), cores=self.cores)
+    def _packets(self) -> Packets:
+        return Packets(
+            data=np.empty(BUFFER_BYTES, np.uint8),
+            fields=np.zeros(PC + 1, np.int64),
+            cores=self.cores,
+            heard=np.zeros(len(self.cores), np.bool_),
+        )
 
     def source(self) -> Source:
-        if self.cores.max() == self.cores[0]:
+        if not self.merged:
             return self
-        return SplitThreads(self, with_threads(self._decoded(), self.traits.pcs))
+        return SplitThreads(self, with_threads(self._columns(), self.traits.pcs))
 
     def read(self) -> Iterator[Block]:
-        return (out.block(count, self.traits.pcs) for out, count in self._decoded())
+        return (out.block(count, self.traits.pcs) for out, count in self._columns())
 
-    def _decoded(self) -> Iterator[tuple[Columns, int]]:
-        data, kept = np.empty(BUFFER_BYTES, np.uint8), 0
-        packets, pool = self._packets(data), ColumnPool()
+    def _columns(self) -> Iterator[tuple[Columns, int]]:
         with self.file.stream() as stream:
-            stream.fill(bytearray(self.first_packet))
-            while not packets.damaged and (filled := stream.fill(data[kept:])):
+            for decoded in self._decoded(self._packets(), stream):
                 self.file.note_progress(stream)
-                packets.at, packets.end = 0, kept + filled
-                out = pool.take()
-                if rows := _decode(packets, out):
-                    yield out, rows
-                kept = packets.end - packets.at
-                data[:kept] = data[packets.at : packets.end]
+                yield decoded
+
+    def _decoded(self, packets: Packets, stream: Stream) -> Iterator[tuple[Columns, int]]:
+        data, kept, pool = packets.data, 0, ColumnPool()
+        stream.fill(bytearray(self.first_packet))
+        while not packets.damaged and (filled := stream.fill(data[kept:])):
+            packets.at, packets.end = 0, kept + filled
+            out = pool.take()
+            if rows := _decode(packets, out):
+                yield out, rows
+            kept = packets.end - packets.at
+            data[:kept] = data[packets.at : packets.end]
         place = f"{self.file.label}, packet {packets.count + 1}"
         if packets.damaged or kept == len(data):
             raise InputError(
@@ -183,15 +197,3 @@ class Gem5(StreamFormat):
             )
         if kept:
             raise InputError(f"{place}: the trace is truncated")
-
-
-def _cores(names: dict[int, bytes]) -> Vector[np.int64]:
-    """The core in each requestor's name. Write-backs and devices go with the first core."""
-    found = {
-        requestor: int(match[1])
-        for requestor, name in names.items()
-        if 0 < requestor < 2**16 and (match := re.search(rb"(?:cpu|core)s?(\d{1,4})\b", name))
-    }
-    cores = np.full(max(found, default=0) + 1, min(found.values(), default=0), np.int64)
-    cores[list(found)] = list(found.values())
-    return cores
