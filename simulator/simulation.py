@@ -47,6 +47,7 @@ class Simulation:
         self.sources: list[Source] = [
             each.for_run(self.machine, self.options.seed) for each in given
         ]
+        self._check_mode(self.options.functional)
         self.driver = Driver(
             self.sources, self.machine, self.options.seed, not self.options.ignore_sizes
         )
@@ -71,6 +72,14 @@ class Simulation:
         """As `env.process`, for a process that is to end when the simulation is dropped."""
         self._processes.add(process)
         self.env.process(process)
+
+    def _check_mode(self, functional: bool) -> None:
+        for source in self.sources:
+            if source.traits.fetches_only and not functional:
+                raise InputError(
+                    f"{source.name} was recorded without its loads and stores, so it cannot be "
+                    "timed; count its instruction misses with --functional"
+                )
 
     def _attach_parts(self) -> None:
         self.meters += [DramMeter(self)] if self.machine.dram else []
@@ -160,6 +169,7 @@ class Simulation:
     @functional.setter
     def functional(self, functional: bool) -> None:
         if functional != self.functional:
+            self._check_mode(functional)
             self.driver.come_to_rest()
             self.driver.set_timed(not functional)
             for meter in self.meters:

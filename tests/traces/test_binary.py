@@ -117,13 +117,13 @@ def test_drmemtrace_entries(tmp_path):
     trace = opened(
         tmp_path,
         drmemtrace(
-            7, (47, 2, 0), (10, 2, 0x400), (17, 2, 0x0503), (0, 8, 2**63), (3, 1, 0x99),
+            7, (47, 2, 0), (10, 2, 0x400), (17, 2, 0x0503), (0, 8, 2**64 - 8), (3, 1, 0x99),
             (30, 2, 0x500), (1, 1, 0x10), (30, 2, 0x500), (1, 1, 0x11), (29, 2, 0x500),
             (48, 2, 0x502), (49, 6, 0x600), (20, 64, 0x80),
         ),
     )  # fmt: skip
     assert rows(trace) == [
-        (FETCH, 0x400, 2), (FETCH, 0x402, 3), (FETCH, 0x405, 5), (LOAD, 2**63, 8),
+        (FETCH, 0x400, 2), (FETCH, 0x402, 3), (FETCH, 0x405, 5), (LOAD, 2**64 - 8, 8),
         (FETCH, 0x500, 2), (STORE, 0x10, 1), (STORE, 0x11, 1),
         (Kind.BRANCH_TAKEN, 0x502, 2), (Kind.BRANCH_NOT_TAKEN, 0x600, 6),
         (Kind.COPY_BACK, 0x80, 64), (Kind.INVALIDATE, 0x80, 64),
@@ -192,7 +192,7 @@ def test_drmemtrace_stream_of_several_threads(tmp_path):
         (drmemtrace(7, version=8), "t", "version 8; archsim reads up to 7"),
         (drmemtrace(7, (200, 1, 1)), "t", "entry 4: not a drmemtrace entry"),
         (drmemtrace(7, (22, 4, 8)), "drmemtrace.a.7.1.trace", "a second thread"),
-        (struct.pack("<HHIHHI", 25, 0, 7, 22, 4, 9), "t", "32-bit"),
+        (struct.pack("<HHIHHIHHI", 25, 0, 7, 22, 4, 9, 24, 4, 9), "t", "32-bit"),
         (entries((7, 7, 7)), "drmemtrace.a.7.1.raw", "post-processing"),
     ],
 )

@@ -14,14 +14,25 @@ from simulator import InputError
 from simulator.plugins import Block, Kind, Source, Traits, Turns, skip_steps
 from traces.file import TraceFile
 from traces.format import Format
-from traces.formats._drmemtrace_entries import Header, decode, is_drmemtrace, read_header
+from traces.formats._drmemtrace_entries import (
+    CONTENTS,
+    DATA_FILTERED,
+    FETCHES_FILTERED,
+    NO_DATA,
+    PER_CORE,
+    WARM_UP,
+    Header,
+    decode,
+    is_drmemtrace,
+    read_header,
+)
 from traces.threads import SplitThreads, with_threads
 
 log = logging.getLogger("archsim.traces")
 
 _TRACE_NAME = re.compile(r".*\.(mem)?trace(\.\w+)?")
+_OWN_NAMES = ["drmemtrace.*.*", "window.*/drmemtrace.*", "raw/**/drmemtrace.*"]
 _BRANCH_VERSION = 5  # the first to say which way a conditional branch went
-_FETCHES_FILTERED, _DATA_FILTERED, _PER_CORE = 0x81, 0x101, 0x10000  # bits of the file type
 
 
 def _is_member(path: Path) -> bool:
@@ -35,9 +46,16 @@ def _is_member(path: Path) -> bool:
 
 
 def _members(folder: Path) -> list[Path]:
-    """The trace files of a folder, or of the `trace` folder in it, where DynamoRIO puts them."""
+    """The trace files of a folder, or of where DynamoRIO puts them: `trace`, or a window in it."""
     inner = folder / "trace" if (folder / "trace").is_dir() else folder
-    return sorted(filter(_is_member, inner.iterdir()))
+    places = [inner, *sorted(filter(Path.is_dir, inner.glob("window.[0-9]*")))]
+    found = [files for place in places if (files := sorted(filter(_is_member, place.iterdir())))]
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} holds {len(found)} windows, with untraced gaps between them; "
+            f"name one, such as {found[-1][0].parent}"
+        )
+    return found[0] if found else []
 
 
 class Drmemtrace(Format, Source):
@@ -46,7 +64,7 @@ class Drmemtrace(Format, Source):
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
         if file.is_folder:
-            named = any(file.path.glob("drmemtrace.*.*")) or any(file.path.glob("raw/drmemtrace.*"))
+            named = any(any(file.path.glob(pattern)) for pattern in _OWN_NAMES)
             return named or any(is_drmemtrace(TraceFile(path)) for path in _members(file.path))
         return is_drmemtrace(file) or bool(re.fullmatch(r"drmemtrace\..*\.raw(\.\w+)?", file.name))
 
@@ -55,6 +73,7 @@ class Drmemtrace(Format, Source):
         self.name, self._lock = file.name, threading.Lock()
         self._order: list[Turns | None] = []  # as far as it is known; None ends it
         self._rest: Iterator[Turns] | None = None
+        self._empty: set[int] = set()  # threads that gave no record
         files = [TraceFile(path) for path in _members(file.path)] if file.is_folder else [file]
         if not files or (".raw" in file.name and not is_drmemtrace(files[0])):
             raise InputError(
@@ -66,11 +85,15 @@ class Drmemtrace(Format, Source):
         self.threads = len(self.parts)
         first = self.parts[0]
         for before, part in itertools.pairwise(self.parts):
-            if before.thread == part.thread and not first.file_type & _PER_CORE:
-                both = f"{before.file.label} and {part.file.name}"
+            both = f"{before.file.label} and {part.file.name}"
+            if before.thread == part.thread and not first.file_type & PER_CORE:
                 raise InputError(f"{both} both hold thread {part.thread}; move one away")
-        fetches = not first.file_type & _FETCHES_FILTERED
-        if first.file_type & (_FETCHES_FILTERED | _DATA_FILTERED):
+            if (before.file_type ^ part.file_type) & CONTENTS:
+                raise InputError(f"{both} were not filtered alike; move one away")
+        fetches = bool(first.file_type & WARM_UP or not first.file_type & FETCHES_FILTERED)
+        if first.file_type & WARM_UP:
+            log.info("%s starts with a filtered warm-up, which is left out", file.label)
+        elif first.file_type & (FETCHES_FILTERED | DATA_FILTERED):
             log.warning(
                 "%s was recorded through a cache, so its first level's hits are missing", file.label
             )
@@ -79,7 +102,8 @@ class Drmemtrace(Format, Source):
             instructions=fetches,
             pcs=True,
             sizes=True,
-            branches=fetches and first.version >= _BRANCH_VERSION,
+            branches=fetches and min(part.version for part in self.parts) >= _BRANCH_VERSION,
+            fetches_only=bool(first.file_type & NO_DATA),
         )
 
     def source(self) -> Source:
@@ -87,7 +111,7 @@ class Drmemtrace(Format, Source):
         first = self.parts[0]
         if (
             self.threads > 1
-            or first.file_type & _PER_CORE
+            or first.file_type & (PER_CORE | WARM_UP)
             or f".{first.thread}." in first.file.name
         ):
             return self
@@ -95,9 +119,13 @@ class Drmemtrace(Format, Source):
         return SplitThreads(self, with_threads(decoded, pcs=not self.traits.fetches))
 
     def _blocks(self, thread: int, times: bool) -> Iterator[Block]:
-        part = self.parts[thread]
-        for out, count in decode(part, self.threads, bool(part.file_type & _PER_CORE), times):
+        part, count = self.parts[thread], 0
+        for out, count in decode(part, self.threads, bool(part.file_type & PER_CORE), times):
             yield out.block(count, pcs=not self.traits.fetches)
+        if part.file_type & WARM_UP and not count:
+            self._empty.add(thread)
+            if len(self._empty) == self.threads:
+                raise InputError(f"{self.file.label} ends before its filtered warm-up does")
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         return skip_steps(self._blocks(thread, times=False), self.traits, start)
