@@ -60,7 +60,7 @@ def test_records_unlike_a_programs_need_a_suffix_or_a_name(tmp_path, format):
 
 def test_the_wrong_layout_is_refused_for_such_records_too(tmp_path):
     data = b"".join(champsim(n << 20, slots=4) for n in range(1, 301))
-    with pytest.raises(InputError, match="does not hold ChampSim's 64-byte records"):
+    with pytest.raises(InputError, match="is not ChampSim's 64-byte format"):
         opened(tmp_path, data, "champsim")
 
 

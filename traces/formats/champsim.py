@@ -170,7 +170,7 @@ class Champsim(StreamFormat):
             raise InputError(
                 f"{file.label} has {layout.record_bytes}-byte records: --format {name}"
                 if rival > POSSIBLE
-                else f"{file.label} does not hold ChampSim's {self.layout.record_bytes}-byte records"
+                else f"{file.label} is not ChampSim's {self.layout.record_bytes}-byte format"
             )
 
     def read(self) -> Iterator[Block]:
