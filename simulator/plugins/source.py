@@ -59,6 +59,7 @@ class Traits:
     # Already the misses of a cache, so it goes straight to memory. None until the user says.
     filtered: bool | None = False
     sliced: bool = False  # whole only in the slices that sampling chose
+    fetches_only: bool = False  # its loads and stores were not recorded, so it cannot be timed
 
     def steps_by_kind(self) -> NDArray[np.int64]:
         """How many steps a record of each kind starts. A COMPUTE says so itself."""
