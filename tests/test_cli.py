@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
 from simulator import Machine, Result, simulate
-from simulator.cli.main import COMMANDS
+from simulator.cli.main import COMMANDS, build_app
+from simulator.cli.output import print_json
 from tests.conftest import ROOT
 from traces import open_trace, sample_trace
 
@@ -150,3 +152,27 @@ assert not {"pandas", "matplotlib", "sklearn", "h5py"} & sys.modules.keys()
 """
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=ROOT)
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, b"", b"")
+
+
+def test_every_command_with_a_format_takes_columns_and_filtered():
+    commands, readers = [typer.main.get_command(build_app([]))], 0
+    for command in commands:
+        commands += getattr(command, "commands", {}).values()
+        if "--format" in (flags := {flag for each in command.params for flag in each.opts}):
+            assert {"--columns", "--filtered"} <= flags, command.name
+            readers += 1
+    assert readers >= 9
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+def test_dvs_passes_on_how_to_read_a_trace(archsim, command):
+    assert "--columns 'size'" in archsim("dvs", command, SAMPLE, "--columns", "size").err
+    assert "--filtered would have no effect" in archsim("dvs", command, "stream", "--filtered").err
+
+
+def test_json_is_printed_whole_or_not_at_all(capsys):
+    print_json(value := {"a": {"b": [1, 2]}, "c": {}})
+    assert json.loads(capsys.readouterr().out) == value
+    with pytest.raises(ValueError, match="JSON"):
+        print_json(value | {"last": float("nan")})
+    assert not capsys.readouterr().out

@@ -42,13 +42,15 @@ def train(
     warmup: options.Warmup = 0,
     limit: options.Limit = None,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
     """Run each program at every combination of levels, and learn rules. Settings: train.*."""
     parsed, training = _split(changes)
-    sources, resolved = prepare(words, machine, parsed, format)
+    sources, resolved = prepare(words, machine, parsed, format, columns=columns, filtered=filtered)
     inputs = input_files(sources, machine, parsed)
     if out:
         check_output(out, inputs)
@@ -80,6 +82,8 @@ def compare(
     warmup: options.Warmup = 0,
     limit: options.Limit = None,
     format: options.Format = None,
+    columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write results.csv and the figures here.")
@@ -93,7 +97,7 @@ def compare(
             raise InputError("give either --rules or dvs.rules, not both")
         rules = Path(parsed.pop("dvs.rules"))
     period = {key: parsed.pop(key) for key in ["dvs.interval"] if key in parsed}
-    sources, resolved = prepare(words, machine, parsed, format)
+    sources, resolved = prepare(words, machine, parsed, format, columns=columns, filtered=filtered)
     resolved = resolved.set({"dvs.policy": "independent"} | period)
     assert resolved.dvs
     path = rules or resolved.dvs.rules

@@ -9,6 +9,7 @@ import sys
 import typer
 
 from simulator.errors import InputError
+from simulator.plugins.packages import PACKAGES, refuse_hidden
 
 # Each module has a `command`: a function, or a Typer for a group. Only the one that is run is
 # imported, which keeps start-up short.
@@ -53,6 +54,8 @@ def build_app(arguments: list[str]) -> typer.Typer:
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     try:
+        for package in PACKAGES:
+            refuse_hidden(package)
         build_app(arguments)(arguments, prog_name="archsim")
     except SystemExit as finished:
         return int(finished.code or 0)

@@ -73,3 +73,12 @@ def test_a_helper_that_a_package_hides_is_named(tmp_path, use):
     write(tmp_path / "mine.py", use)
     with pytest.raises(PolicyError, match=r"archsim's package: rename .*policies\.py"):
         look_up("replacement", f"{tmp_path / 'mine.py'}:Mine")
+
+
+@pytest.mark.parametrize("file", ["policies.py", "traces.py", "workloads/__init__.py"])
+def test_a_command_refuses_a_hidden_package(tmp_path, file):
+    write(tmp_path / file, "raise SystemExit('it ran')")
+    script = "from simulator.cli.main import run\nraise SystemExit(run(['dvs', 'train', 'stream']))"
+    finished = run_script(tmp_path, script)
+    assert finished.returncode == 2 and "Traceback" not in finished.stderr
+    assert finished.stderr.splitlines()[-1].startswith(f"archsim: {tmp_path / file} hides")
