@@ -2,7 +2,6 @@
 
 import glob
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -14,12 +13,14 @@ from simulator.driver.options import Options
 from simulator.errors import InputError
 from simulator.machine.machine import presets
 from simulator.machine.settings import setting
+from simulator.machine.toml import read_toml
 from simulator.mixes import simulate_mix
 from simulator.simulation import simulate
 from simulator.sweeps.grid import Function
 from simulator.sweeps.sweep import Sweep
 from traces.opening import is_sample
 
+EXPERIMENT_FILE = 'An experiment file is TOML, with lines such as sources = ["gzip-sample"]'
 _Several = pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 
@@ -46,7 +47,7 @@ class Experiment(Options):
         """The files that it names are found beside it. An override adds to a table."""
         path = Path(path)
         try:
-            values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            values = read_toml(path, EXPERIMENT_FILE)
             values = _beside(path.parent, dict(cls(**values).model_dump(exclude_unset=True)))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None

@@ -165,10 +165,10 @@ def _print(runs: Runs, state: Progress, files: list[str]) -> None:
     if len(shown) < len(runs.outcomes):
         print(f"... and {len(runs.outcomes) - len(shown):,} more rows")
     print()
-    for note in runs.notes()[:MOST_ROWS_PRINTED]:
+    for note in runs.notes():
         print("Note:", note)
     print(f"{state.done - state.failed:,} run, {state.reused:,} reused, {state.failed:,} failed")
-    for failure in runs.failures[:MOST_ROWS_PRINTED]:
+    for failure in runs.failures:
         print(f"failed: {failure}: {failure.error}")
     if files:
         print("wrote", ", ".join(files))

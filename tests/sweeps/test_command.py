@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pytest
 
+from simulator import InputError, Result
 from simulator.cli.experiment import Experiment
 from tests.sweeps import helpers
 from tests.sweeps.helpers import TINY, write_din, write_policy
@@ -238,3 +239,21 @@ def test_importing_the_simulator_loads_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert heavy & set(loaded.split()) == set()
     assert "simulator" in loaded
+
+
+def test_a_file_that_is_not_toml_is_told_what_an_experiment_is(archsim, tmp_path):
+    (tmp_path / "study.toml").write_text('{"sources": ["a.din"]}')
+    refused = archsim("sweep", "study.toml")
+    assert refused.status == 2 and refused.err.count("study.toml") == 1
+    assert "looks like JSON. An experiment file is TOML" in refused.err
+
+
+def test_every_note_and_failure_is_printed(archsim, monkeypatch):
+    def run(source, machine, seed, **options):
+        if seed % 2:
+            raise InputError("on purpose")
+        return Result(machine, {"seconds": 1.0}, notes=[f"of seed {seed}"])
+
+    monkeypatch.setattr(Experiment, "_function", lambda self: run)
+    printed = archsim("sweep", "a.din", "--seeds", 140, "--jobs", 1).out
+    assert (printed.count("Note: of seed"), printed.count("failed: ")) == (70, 70)
