@@ -1,7 +1,7 @@
 """A text trace whose columns the user describes, as in `time kind:0=load,1=store address:hex`."""
 
-import dataclasses
 import re
+from dataclasses import replace
 
 from simulator import InputError
 from simulator.plugins import Kind
@@ -25,25 +25,21 @@ _HERTZ = {"hz": 1, "khz": 10**3, "mhz": 10**6, "ghz": 10**9, "thz": 10**12}
 _WORD = re.compile(r"kind:[^\s,]*(?:,\s*[^\s,:=]+=[^\s,]*)*|[^\s,]+", re.IGNORECASE)
 
 
-@dataclasses.dataclass
 class Description:
     """What `--columns` says."""
 
-    text: str
-    columns: list[Column] = dataclasses.field(default_factory=list)
-    codes: dict[str, int] = dataclasses.field(default_factory=dict)
-    header: bool = False
-    ticks_per_second: int = 0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.text, str):
+    def __init__(self, text: str) -> None:
+        self.columns: list[Column] = []
+        self.codes: dict[str, int] = {}
+        self.header, self.ticks_per_second = False, 0
+        if not isinstance(text, str):
             raise InputError("give the columns as one string, such as 'kind address:hex'")
         try:
-            for word in _WORD.findall(self.text):
+            for word in _WORD.findall(text):
                 self._add(word)
             self._check()
         except ValueError as error:
-            raise InputError(f"--columns {self.text!r}: {error}") from None
+            raise InputError(f"--columns {text!r}: {error}") from None
 
     def _add(self, word: str) -> None:
         if word.lower() == "header" and not self.columns:
@@ -113,15 +109,14 @@ def _codes(text: str) -> dict[str, int]:
 class Described(TableFormat):
     """Columns that blanks or commas separate."""
 
-    def __init__(self, file: TraceFile, description: Description) -> None:
+    def __init__(self, file: TraceFile, text: str) -> None:
         super().__init__(file)
+        description = Description(text)
         columns, self.header = description.columns, description.header
         self.comments = columns[0].mark != HASH and not any(c[0] == "#" for c in description.codes)
         self.describe(columns, description.codes, " ")
-        self.traits = dataclasses.replace(
-            self.traits, ticks_per_second=description.ticks_per_second
-        )
-        self.expected = f"the columns {description.text!r}"
+        self.traits = replace(self.traits, ticks_per_second=description.ticks_per_second)
+        self.expected = f"the columns {text!r}"
         if any(column.base == PREFIXED for column in columns):
             self.expected += " (an address or pc without 0x needs :hex or :dec)"
         if description.codes is READS_AND_WRITES:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from simulator import InputError
 from simulator.plugins import Block, Source, Turns, registered
-from traces.described import Described, Description
+from traces.described import Described
 from traces.file import TraceFile
 from traces.format import format_by_suffix, format_class
 from traces.text import first_line, head_lines, share_matching
@@ -35,10 +35,8 @@ class Trace(Source):
 
     def __init__(self, file: TraceFile, reading: _Reading) -> None:
         self.file, self.format, self._reading = file, reading.format, reading
-        if reading.columns is None:
-            reader = format_class(reading.format)(file)
-        else:
-            reader = Described(file, Description(reading.columns))
+        columns = reading.columns
+        reader = format_class(self.format)(file) if columns is None else Described(file, columns)
         reader.guessed = reading.guessed
         self.records = records = reader.source()
         self.name, self.traits, self.threads = file.name, records.traits, records.threads

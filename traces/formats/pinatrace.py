@@ -85,9 +85,7 @@ def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
 
 def _bare_addresses(file: TraceFile) -> list[str]:
     """Those whose base matters, in the first lines that have no PC and no `0x`."""
-    return re.findall(
-        r"^[rw]\s+(\d[0-9a-f]+|[a-f][0-9a-f]*)\b", "\n".join(head_lines(file)), re.MULTILINE
-    )
+    return re.findall(r"(?m)^[rw]\s+(\d[0-9a-f]+|[a-f][0-9a-f]*)\b", "\n".join(head_lines(file)))
 
 
 class Pinatrace(TextFormat):

@@ -62,10 +62,9 @@ class Xdin(TextFormat):
     @classmethod
     def doubt(cls, file: TraceFile) -> str | None:
         rows = cls.head_rows(file)
-        if not _sizes_are_hex(rows) and (
-            size := next((r[2] for r in rows if r[2].lstrip("0")[1:]), "")
-        ):
-            return f"the size {size} may be hex or decimal"
+        long = [row[2] for row in rows if len(row[2].lstrip("0")) > 1]
+        if long and not _sizes_are_hex(rows):
+            return f"the size {long[0]} may be hex or decimal"
         return doubt_remarks(rows, 3) or doubt_hex(row[1] for row in rows)
 
     def __init__(self, file: TraceFile) -> None:
