@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from simulator import InputError
-from simulator.plugins import Block, Source, look_up, registered, skip_steps
+from simulator.plugins import Block, Kind, Source, look_up, registered, skip_steps
 from traces.file import ARCHIVES, TraceFile
+from traces.rereading import cut_short, late_fetch
 
 
 class Format(abc.ABC):
@@ -72,7 +73,17 @@ class StreamFormat(Format, Source):
         return self
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
-        return skip_steps(self.read(), self.traits, start)
+        blocks = self._without_fetches() if cut_short(self.file) else self.read()
+        return skip_steps(blocks, self.traits, start)
+
+    def _without_fetches(self) -> Iterator[Block]:
+        done = 0
+        for block in self.read():
+            if (fetches := block.kind == Kind.FETCH.value).any():
+                number = done + int(fetches.argmax()) + 1
+                raise InputError(late_fetch(f"{self.file.label}, record {number}"))
+            done += len(block.kind)
+            yield block
 
     def files(self) -> list[Path]:
         return [self.file.path]

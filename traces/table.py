@@ -216,7 +216,10 @@ class TableFormat(TextFormat):
         self.layout = (ord(separator), *(field for column in columns for field in column))
         self.codes = vocabulary({_key(code): kind for code, kind in codes.items()})
         roles, kinds = {column.role for column in columns}, codes.values()
-        fetches = Kind.FETCH in kinds and self.has_fetches()
+        words = [code for code, kind in codes.items() if kind == Kind.FETCH]
+        # A code that touches fixed text need not look like a word.
+        touching = any(column.touches for column in columns if column.role == Role.KIND)
+        fetches = bool(words) and (self.has_fetches() if touching else self.has_fetches(*words))
         counts = Kind.COMPUTE in kinds or bool(roles & {Role.GAP, Role.INSTRUCTIONS})
         self.pc_column, self.thread_column = Role.PC in roles and not fetches, Role.THREAD in roles
         self.traits = Traits(

@@ -13,6 +13,7 @@ from simulator import InputError
 from simulator.compiler import (
     Struct,
     Vector,
+    alphanumeric_mask,
     byte_mask,
     compiled,
     inlined,
@@ -28,15 +29,13 @@ from traces.fields import (
     LOWER_CASE,
     NEWLINE,
     RETURN,
-    SPACE,
-    TAB,
     Text,
     is_blank,
     skip_blanks,
 )
 from traces.file import HEAD_BYTES, Stream, TraceFile
 from traces.format import StreamFormat
-from traces.rereading import rereadable
+from traces.rereading import cut_short, late_fetch, rereadable
 from traces.threads import SplitThreads, with_threads
 
 MALFORMED = -1  # what a line parser returns in place of the next row
@@ -122,13 +121,19 @@ def line_by_line(parse_line: LineParser) -> Parser:
 
 
 @compiled
-def _has_label(lines: Lines, label: int) -> bool:
-    """Whether a blank follows this character anywhere, in either case. Quicker than parsing."""
+def _has_word(lines: Lines, initial: int, length: int) -> bool:
+    """Whether a word may start so, in either case, and be this long. Quicker than parsing."""
     text, found = lines.text, 0
     for at in range(lines.at, lines.end, 64):
-        labels = byte_mask(text, at, label) | byte_mask(text, at, label ^ LOWER_CASE)
-        found |= labels & (byte_mask(text, at + 1, SPACE) | byte_mask(text, at + 1, TAB))
+        starts = byte_mask(text, at, initial) | byte_mask(text, at, initial ^ LOWER_CASE)
+        if starts:
+            after = min(at + length, lines.end)  # a long word must not reach past the margin
+            found |= starts & ~(alphanumeric_mask(text, at - 1) | alphanumeric_mask(text, after))
     return found != 0
+
+
+def _holds_fetch(out: Columns, count: int) -> bool:
+    return bool((out.kind[:count] == Kind.FETCH.value).any())
 
 
 def whole_lines(file: TraceFile) -> list[bytes]:
@@ -192,39 +197,35 @@ class TextFormat(StreamFormat):
     @classmethod
     def head_rows(cls, file: TraceFile) -> list[list[str]]:
         """The words of each of the first lines that fits."""
-        return [
-            line.split() for line in filter(re.compile(cls.pattern).fullmatch, head_lines(file))
-        ]
+        return [line.split() for line in head_lines(file) if re.fullmatch(cls.pattern, line)]
 
-    def has_fetches(self, label: str = "") -> bool:
-        """Whether any line is a fetch. If the head has none, this reads the whole file.
-
-        `label` is a character that every fetch has before a blank, if there is one.
-        """
+    def has_fetches(self, *words: str) -> bool:
+        """Whether any line is a fetch. Text with none of these `words`, if given, is not parsed."""
         lines, out = self._lines(), Columns.empty(4 * WINDOW_RECORDS)
-
-        def found() -> bool:
-            while lines.at < lines.end:
-                count = self._parse_block(lines, out, lambda line, _: len(line))
-                if (out.kind[:count] == Kind.FETCH.value).any():
-                    return True
-            return False
-
-        whole = len(self.file.head) < HEAD_BYTES
-        head = self.file.head + b"\n" * whole
-        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1]
-        lines.end += len(head)
-        lines.text[lines.at : lines.end] = np.frombuffer(head, np.uint8)
-        lines.at += len(self.preamble)
-        if (early := found()) or whole:
-            return early
-        self.file = rereadable(self.file)
+        self.file, shapes = rereadable(self.file), {(ord(word[0]), len(word)) for word in words}
         # Faults are left to the reading itself, which may stop before them.
         with contextlib.suppress(InputError), self.file.stream() as stream:
             for _ in self._refill(lines, stream):
-                if (not label or _has_label(lines, ord(label))) and found():
+                possible = not words or any(_has_word(lines, *shape) for shape in shapes)
+                if possible and self._find_fetch(lines, out):
                     return True
         return False
+
+    def _find_fetch(self, lines: Lines, out: Columns) -> bool:
+        while lines.at < lines.end:
+            if _holds_fetch(out, self._parse_block(lines, out, lambda line, _: len(line))):
+                return True
+        return False
+
+    def _refuse_late_fetch(self, lines: Lines, out: Columns, at: int, number: int) -> NoReturn:
+        """Parse again from `at`, a line at a time, to learn which one it is."""
+        for line in lines.text[at : lines.end].tobytes().splitlines(keepends=True):
+            lines.at, lines.end = at, at + len(line)
+            if self._find_fetch(lines, out):
+                break
+            at, number = at + len(line), number + 1
+        place = f"{self.file.label}, line {number}"
+        raise InputError(f"{late_fetch(place)}, or leave fetches out with `skip` in --columns")
 
     def head_has(self, pattern: str) -> bool:
         return any(map(re.compile(pattern).match, head_lines(self.file)))
@@ -259,8 +260,10 @@ class TextFormat(StreamFormat):
         with self.file.stream() as stream:
             for _ in self._refill(lines, stream):
                 while lines.at < lines.end:
-                    out = pool.take()
+                    out, at, number = pool.take(), lines.at, lines.number
                     if count := self._parse_block(lines, out, self.odd_line):
+                        if cut_short(self.file) and _holds_fetch(out, count):
+                            self._refuse_late_fetch(lines, out, at, number)
                         empty = False
                         yield out, count
         if empty and (first := first_line(self.file)):

@@ -1,6 +1,12 @@
 """Every use of numba's internals: structs, compiled functions, hooks and the disk cache."""
 
-from simulator.compiler.bytescan import byte_mask, decimal_digits, hex_digits, word_at
+from simulator.compiler.bytescan import (
+    alphanumeric_mask,
+    byte_mask,
+    decimal_digits,
+    hex_digits,
+    word_at,
+)
 from simulator.compiler.digest import code_digest
 from simulator.compiler.functions import compiled, inlined, outlined
 from simulator.compiler.hooks import call_hook
@@ -29,6 +35,7 @@ __all__ = [
     "Struct",
     "Table",
     "Vector",
+    "alphanumeric_mask",
     "assume",
     "byte_mask",
     "cached",

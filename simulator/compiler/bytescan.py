@@ -59,6 +59,21 @@ def byte_mask(_context: Any, data: Any, start: Any, value: Any) -> Any:
     return types.int64(data, types.int64, types.uint8), lower
 
 
+@intrinsic
+def alphanumeric_mask(_context: Any, data: Any, start: Any) -> Any:
+    """As `byte_mask`, for the bytes that are ASCII letters or digits."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        text = _load(context, builder, signature, arguments, ir.VectorType(BYTE, 64))
+        digit = builder.sub(text, _each(text, ord("0")))
+        letter = builder.sub(builder.or_(text, _each(text, 0x20)), _each(text, ord("a")))
+        digits = builder.icmp_unsigned("<", digit, _each(text, 10))
+        letters = builder.icmp_unsigned("<", letter, _each(text, 26))
+        return _mask(builder, builder.or_(digits, letters))
+
+    return types.int64(data, types.int64), lower
+
+
 def _leading_digits(data: Any, hexadecimal: bool) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         text = _load(context, builder, signature, arguments, ir.VectorType(BYTE, 16))
