@@ -87,3 +87,9 @@ def test_write_backs_of_several_threads_can_be_unfiltered(tmp_path, preset, func
 def test_filtered_is_true_or_false(tmp_path):
     with pytest.raises(InputError, match="not 'no'"):
         opened(tmp_path, "0x10\n", filtered="no")
+
+
+def test_python_cannot_store_a_trace_that_may_be_filtered(tmp_path):
+    (tmp_path / "gcc.cpu").write_text("3 20734016\n")
+    with pytest.raises(InputError, match="--no-filtered"):
+        write_hdf5(open_trace(tmp_path / "gcc.cpu", "ramulator-cpu"), tmp_path / "gcc.h5")

@@ -203,6 +203,7 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
     """Store all of a source. It is read once: thread by thread, and then its order."""
     import h5py
 
+    source.require_filtering_known()
     with (
         atomic_output(path, source.files()) as partial,
         Hdf5Output(partial) as out,
