@@ -10,8 +10,8 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from simulator import Machine
-from simulator.machine import units
-from simulator.machine.settings import Settings
+from simulator.settings import units
+from simulator.settings.groups import Settings
 
 PACKAGES = ["simulator", "policies", "workloads"]
 UNITS = {

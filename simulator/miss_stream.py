@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from simulator.driver.watchers import Events
-from simulator.engine.coherence import PROGRAM_STRIDE
 from simulator.engine.log import Event
+from simulator.engine.memory import PROGRAM_STRIDE
 from simulator.errors import InputError
 from simulator.plugins.replacement import WRITE, WRITEBACK
-from simulator.plugins.source import Block, Kind, Source, Traits, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, Kind, Traits, skip_steps
 from simulator.simulation import Simulation
 
 STEPS_AT_ONCE = 2**17
@@ -56,7 +57,7 @@ class MissStream(Source):
         if self.simulation.options.warmup:  # otherwise records before the first step count too
             measured = sent["position"] > self.simulation.phases.warm_end
             sent = {name: column[measured] for name, column in sent.items()}
-        spaces = np.array([core.data.space for core in self.simulation.chip.cores])
+        asids = np.array([core.asid for core in self.simulation.chip.cores])
         kinds = np.select(
             [sent["kind"] == WRITE, sent["kind"] == WRITEBACK],
             [Kind.STORE, Kind.WRITEBACK],
@@ -64,7 +65,7 @@ class MissStream(Source):
         )
         columns: dict[str, Any] = {
             "kind": kinds.astype(np.uint8),
-            "address": (sent["address"] + spaces[sent["core"]] * PROGRAM_STRIDE).view(np.uint64),
+            "address": (sent["address"] + asids[sent["core"]] * PROGRAM_STRIDE).view(np.uint64),
             "size": sent["size"].astype(np.uint16),
         } | ({"pc": sent["pc"].view(np.uint64)} if self.traits.pcs else {})
         if self.traits.times:

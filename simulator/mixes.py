@@ -20,7 +20,7 @@ def simulate_mix(
     result = mix.run()
     seconds = [0.0] * len(programs)
     for core, stats in zip(mix.chip.cores, result.per_core, strict=True):
-        seconds[core.data.space] = max(seconds[core.data.space], stats["seconds"])
+        seconds[core.asid] = max(seconds[core.asid], stats["seconds"])
     alone = [simulate(program, machine, **options).stats["seconds"] for program in programs]
     if all(seconds):
         result.details["speedups"] = [

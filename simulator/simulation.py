@@ -1,132 +1,67 @@
-"""The outer loop: SimPy, with the compiled engine as one of its processes."""
+"""Puts a run together, and drives it. The outer loop is SimPy, with the engine as one process."""
 
-import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import simpy
 
-from simulator.analysis.attach import attach
-from simulator.driver.driver import Driver
-from simulator.driver.meters import DramMeter, MeshMeter, Meter
+from simulator.analysis.causes import MissCauses
+from simulator.analysis.future import tell_oracles
+from simulator.analysis.pcs import MissingPcs
+from simulator.analysis.policies import PolicyMeter
+from simulator.driver.fork import check_fork, take_over
+from simulator.driver.meters import DramMeter, MeshMeter
 from simulator.driver.options import Options
-from simulator.driver.phases import Phases, Process
 from simulator.driver.recorders import AccessLog, Intervals
-from simulator.driver.report import collect_result, derive_total
+from simulator.driver.report import collect_result
+from simulator.driver.run import Run
 from simulator.driver.skips import SkipMeter
-from simulator.driver.watchers import Events
-from simulator.engine.core import Core
-from simulator.engine.log import Event
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
-from simulator.machine.units import parse_count, parse_femtoseconds
 from simulator.plugins.source import Source
-from simulator.power.attach import attach as attach_power
-from simulator.results.counts import Counts, read_core, time_of_core
+from simulator.power.governing import Governing
+from simulator.power.meter import EnergyMeter
+from simulator.results.counts import Counts
 from simulator.results.result import Result
+from simulator.settings.units import parse_count
 
 
-class Simulation:
+class Simulation(Run):
     """A run that can be paused and looked into. Several sources are separate programs.
 
     `env.now` is in femtoseconds. Pausing changes no statistic. `Options` lists the keywords.
-    It owns its parts, and they refer back to it weakly, so dropping it frees the chip at once.
     """
 
     def __init__(
         self, source: Source | Sequence[Source], machine: Machine | str = "flat4", **options: Any
     ) -> None:
-        self._processes = weakref.WeakSet[Process]()
-        self.machine = machine if isinstance(machine, Machine) else Machine.load(str(machine))
-        self.options = Options(**options)
+        machine = machine if isinstance(machine, Machine) else Machine.load(str(machine))
+        checked = Options(**options)
         given: list[Any] = list(source) if isinstance(source, (list, tuple)) else [source]
         if not given or not all(isinstance(each, Source) for each in given):
             raise InputError("a run needs a source, such as open_trace(path), or a list of them")
-        self.given: list[Source] = given  # before `for_run`, so that they can be run again
-        self.sources: list[Source] = [
-            each.for_run(self.machine, self.options.seed) for each in given
-        ]
-        self._check_mode(self.options.functional)
-        self.driver = Driver(
-            self.sources, self.machine, self.options.seed, not self.options.ignore_sizes
-        )
-        self.chip = self.driver.chip
-        self.driver.set_timed(not self.options.functional)
-        self.env = simpy.Environment()
-        self.measuring = self.env.event()  # warm-up is over
-        self.finished = self.env.event()
-        self.meters: list[Meter] = []
-        self.phases = Phases(self)
+        super().__init__(given, machine, checked)
         self._aborted = False
-        self._attach_parts()
-        self.driver.open([self.options.fast_forward] * len(self.chip.cores))
-        self.process(self.phases.drive())
+        self._attach_observers()
+        self.driver.open([checked.fast_forward] * len(self.chip.cores))
+        weak = weakref.proxy(self)
+        self.process(self.phases.drive(lambda: weak.counts()))
 
-    def __del__(self) -> None:
-        # SimPy keeps a waiting process in a cycle with its event, and so all that it refers to.
-        for process in list(self._processes):
-            process.close()
-
-    def process(self, process: Process) -> None:
-        """As `env.process`, for a process that is to end when the simulation is dropped."""
-        self._processes.add(process)
-        self.env.process(process)
-
-    def _check_mode(self, functional: bool) -> None:
-        for source in self.sources:
-            if source.traits.fetches_only and not functional:
-                raise InputError(
-                    f"{source.name} was recorded without its loads and stores, so it cannot be "
-                    "timed; count its instruction misses with --functional"
-                )
-
-    def _attach_parts(self) -> None:
-        self.meters += [DramMeter(self)] if self.machine.dram else []
-        self.meters += [MeshMeter(self)] if self.machine.mesh else []
-        self.meters.append(SkipMeter(self))
-        attach_power(self)
-        if self.options.interval:
-            self.meters.append(Intervals(self, self.options.interval))
-        if self.options.log_accesses:
-            self.meters.append(AccessLog(self, self.options.log_accesses))
-        attach(self)
+    def _attach_observers(self) -> None:
+        machine, options, meters = self.machine, self.options, self.meters
+        meters += [DramMeter(self)] if machine.dram else []
+        meters += [MeshMeter(self)] if machine.mesh else []
+        meters += [SkipMeter(self), energy := EnergyMeter(self)]
+        meters += [Governing(self, energy.domains)] if energy.domains else []
+        meters += [Intervals(self, options.interval)] if options.interval else []
+        meters += [AccessLog(self, options.log_accesses)] if options.log_accesses else []
+        meters += [PolicyMeter(self, name) for name in machine.caches]
+        tell_oracles(self, Simulation)
+        meters += [MissCauses(self, name) for name in machine.caches if options.miss_causes]
+        meters += [MissingPcs(self, options.top_pcs)] if options.top_pcs else []
         for source in self.sources:
             source.attach(self)
-
-    # Events that a process can wait for.
-
-    def after(self, duration: str) -> simpy.Event:
-        """Once every core has run for a further time, such as "10us"."""
-        return self.env.timeout(parse_femtoseconds(duration))
-
-    def after_cycles(self, cycles: int | str, core: int = 0) -> simpy.Event:
-        """The same, in cycles of a core's clock as it is now."""
-        return self.env.timeout(parse_count(cycles) * self._core(core).clock.period)
-
-    def after_instructions(self, count: int | str, core: int | None = None) -> simpy.Event:
-        """Once a core has taken so many more steps, or its last one.
-
-        The default is the lowest-numbered core that is still running.
-        """
-        cores = self.chip.cores if core is None else [self._core(core)]
-        live = [each for each in cores if not self.phases.is_over(each)]
-        event = self.env.event()
-        if live:
-            self.phases.wait(live[0], live[0].position + parse_count(count), event)
-        return event
-
-    def _core(self, number: int) -> Core:
-        if not 0 <= number < len(self.chip.cores):
-            raise InputError(f"core {number} has no thread; this run uses {len(self.chip.cores)}")
-        return self.chip.cores[number]
-
-    # Running.
-
-    @property
-    def has_more(self) -> bool:
-        """Whether some core has yet to reach its end or its limit."""
-        return not (self.finished.triggered or all(map(self.phases.is_over, self.chip.cores)))
 
     def run(self) -> Result:
         """Run to the end."""
@@ -157,9 +92,12 @@ class Simulation:
 
     def fork(self, changes: dict[str, Any] | None = None) -> "Simulation":
         """A new run from this one's warmed state, with some settings changed."""
-        from simulator.driver.fork import fork
-
-        return fork(self.warm(), changes or {})
+        machine = self.warm().machine.set(changes or {})
+        check_fork(self, machine)
+        options = dict(self.options) | {"functional": self.functional}
+        forked = Simulation(self.sources, machine, **options)
+        take_over(forked, self)
+        return forked
 
     @property
     def functional(self) -> bool:
@@ -169,7 +107,6 @@ class Simulation:
     @functional.setter
     def functional(self, functional: bool) -> None:
         if functional != self.functional:
-            self._check_mode(functional)
             self.driver.come_to_rest()
             self.driver.set_timed(not functional)
             for meter in self.meters:
@@ -186,39 +123,9 @@ class Simulation:
         for core, feed in zip(self.chip.cores, self.driver.feeds, strict=True):
             steps = min(parse_count(instructions), self.phases.ends[core.number] - core.position)
             feed.skip(core.position, steps)
-            core.position, core.skipped_steps = core.position + steps, core.skipped_steps + steps
+            core.position += steps
+            core.control.skipped_steps += steps
         self.phases.resume()
-
-    def watch(
-        self, callback: Callable[[Events], None], events: Event, cache: str | None = None
-    ) -> None:
-        """Receive a cache's events, or every cache's, in batches of columns and in order."""
-        self.driver.watchers.add(callback, events, cache)
-
-    # Reading.
-
-    @property
-    def time(self) -> int:
-        """How far the slowest running core has got, or the last to stop, in femtoseconds."""
-        running = [time_of_core(core) for core in self.chip.cores if not core.stopped]
-        return min(running) if running else max(map(time_of_core, self.chip.cores))
-
-    def counts(self) -> Counts:
-        """Raw totals since the start. Subtract two, and give the difference to `statistics`."""
-        counters = [meter.counters() for meter in self.meters]
-        return Counts(
-            [read_core(self.chip, core, list(self.machine.caches)) for core in self.chip.cores],
-            functools.reduce(dict.__or__, counters, {}),
-        )
-
-    def measured(self) -> Counts:
-        """The counts since warm-up ended."""
-        counts = self.counts()
-        return counts - (self.phases.start or counts)
-
-    def statistics(self, counts: Counts | None = None) -> dict[str, float]:
-        """Of the given counts, or of all that has been measured so far."""
-        return derive_total(self, counts or self.measured())
 
     def result(self, counts: Counts | None = None) -> Result:
         """Of the given counts, or of all that has been measured so far."""

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from simulator import InputError, read_ahead
 from simulator.compiler import Struct, Vector, compiled, inlined, likely, unlikely
-from simulator.plugins import Block, Kind, Source, Turns, skip_steps
+from simulator.plugins import Block, Kind, Source, Turns, is_step, skip_steps
 from traces.columns import DTYPES, Columns, put
 from traces.hashing import bucket_of
 
@@ -158,7 +158,7 @@ class SplitThreads(Source):
     def _split(self, merged: Any) -> NDArray[np.int64]:
         """Returns the id of each slot."""
         dealer = Dealer(
-            steps_of=self.traits.steps_by_kind(),
+            steps_of=is_step(np.arange(256), self.traits.fetches).astype(np.int64),
             ids=np.zeros(MOST_THREADS + _BATCH, np.int64),
             buckets=np.full(2**_BUCKET_BITS, -1, np.int16),
             pages=Columns.empty(0),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from simulator import Machine, Simulation
 from simulator.driver.watchers import Events
-from simulator.engine.cache import FROM_L1
+from simulator.engine.cache.state import FROM_L1
 from simulator.engine.clock import NEVER
 from simulator.engine.log import Event
 from simulator.plugins.replacement import FETCH, READ, WRITE
@@ -38,7 +38,7 @@ def _count_missing_accesses(simulation: Simulation) -> NDArray[np.int64]:
         counts[:] += np.bincount(events["kind"][events["level"] != FROM_L1], minlength=3)
 
     core = simulation.chip.cores[0]
-    core.logged_from, core.logged_until = 0, NEVER
+    core.control.logged_from, core.control.logged_until = 0, NEVER
     simulation.watch(count, Event.COMPLETED)
     return counts
 

@@ -9,10 +9,11 @@ from simulator.driver.watchers import Events
 from simulator.engine.log import Event
 from simulator.errors import InputError, PolicyError
 from simulator.machine.machine import Machine
-from simulator.plugins.lookup import look_up, registered
 from simulator.plugins.policy import Choice, choose
+from simulator.plugins.registry import look_up, registered
 from simulator.plugins.replacement import Oracle
-from simulator.plugins.source import Block, Kind, Source, Traits, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, Kind, Traits, skip_steps
 from simulator.simulation import Simulation
 
 SHAPES = [(16, 4), (1, 1), (1, 2), (3, 1), (5, 12), (1, 40)]  # sets and ways

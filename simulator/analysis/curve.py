@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from simulator.analysis.distances import Distances
-from simulator.analysis.lookups import watch_lookups
+from simulator.analysis.events import watch_lookups
 from simulator.compiler import Vector
 from simulator.engine.log import Event
 from simulator.errors import InputError, unknown_name
 from simulator.files import atomic_output
 from simulator.machine.machine import Machine
-from simulator.machine.units import format_bytes, parse_bytes
 from simulator.plugins.source import Source
 from simulator.results.result import Result
+from simulator.settings.units import format_bytes, parse_bytes
 from simulator.simulation import Simulation
 
 if TYPE_CHECKING:

@@ -6,14 +6,23 @@ counted by a Fenwick tree over words of 64 marks (after Bennett and Kruskal, 197
 
 import numpy as np
 
-from simulator.analysis.lines import LineTable, entry_of
-from simulator.analysis.lookups import Lookups
-from simulator.compiler import Struct, Vector, compiled, inlined, popcount, shift_right
-from simulator.engine.tags import NONE
+from simulator.analysis.events import Lookups
+from simulator.compiler import (
+    USED,
+    VALUE,
+    HashTable,
+    Struct,
+    Vector,
+    add_row,
+    compiled,
+    inlined,
+    popcount,
+    shift_right,
+)
 
 
 class Distances(Struct):
-    last_use: LineTable
+    last_use: HashTable
     marks: Vector[np.int64]
     tree: Vector[np.int64]  # of the marks that each word has lost
     histogram: Vector[np.int64]  # by the number of other lines used in between
@@ -23,21 +32,21 @@ class Distances(Struct):
     @classmethod
     def empty(cls) -> "Distances":
         none = np.zeros(0, np.int64)
-        return cls(last_use=LineTable.empty(), marks=none, tree=none, histogram=none)
+        return cls(last_use=HashTable.empty(), marks=none, tree=none, histogram=none)
 
     def add(self, lookups: Lookups) -> None:
         more = len(lookups.line)
-        self.last_use = self.last_use.with_room(more)
+        self.last_use.make_room(more)
         if self.now + more > 64 * len(self.marks):
-            self._close_gaps(len(self.last_use.lines) * 4)
-        if (needed := len(self.last_use.lines) - len(self.histogram)) > 0:
+            self._close_gaps(len(self.last_use.rows) * 4)
+        if (needed := len(self.last_use.rows) - len(self.histogram)) > 0:
             self.histogram = np.pad(self.histogram, (0, needed))
         _measure(self, lookups)
 
     def _close_gaps(self, times: int) -> None:
         """Number the last uses again from 0, and make room for so many times."""
-        values = self.last_use.values
-        used = np.flatnonzero(values != NONE)
+        values = self.last_use.rows[:, VALUE]
+        used = np.flatnonzero(self.last_use.rows[:, USED])
         values[used[np.argsort(values[used])]] = np.arange(len(used))
         self.now = len(used)
         self.marks = np.full(times // 64, -1)  # times to come are marked in advance
@@ -66,10 +75,13 @@ def _unmark(distances: Distances, time: int) -> int:
 def _measure(distances: Distances, lookups: Lookups) -> None:
     last_use = distances.last_use
     for row in range(len(lookups.line)):
-        entry = entry_of(last_use, lookups.line[row], lookups.space[row])
-        if last_use.values[entry] == NONE:
+        known = last_use.count
+        entry = add_row(last_use, lookups.line[row], lookups.asid[row])
+        if last_use.count > known:
             distances.first_uses += lookups.measured[row]
         else:
-            distances.histogram[_unmark(distances, last_use.values[entry])] += lookups.measured[row]
-        last_use.values[entry] = distances.now
+            distances.histogram[_unmark(distances, last_use.rows[entry, VALUE])] += (
+                lookups.measured[row]
+            )
+        last_use.rows[entry, VALUE] = distances.now
         distances.now += 1

@@ -1,30 +1,27 @@
 """An oracle's future: a rehearsal of the run records every look-up that its cache will see."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from simulator.analysis.lines import LineTable, entry_of
-from simulator.analysis.lookups import Lookups, copies_of, watch_lookups
-from simulator.compiler import Struct, Vector, compiled
+from simulator.analysis.events import Lookups, copies_of, watch_lookups
+from simulator.analysis.policies import running_policies
+from simulator.compiler import VALUE, HashTable, Struct, Vector, add_row, compiled
+from simulator.driver.run import Run
 from simulator.engine.log import Event
-from simulator.engine.tags import NONE
 from simulator.errors import InputError
-from simulator.plugins.replacement import LINE_BITS, LINE_MASK, NEVER, WRITEBACK
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
+from simulator.plugins.replacement import LINE_BITS, LINE_MASK, NEVER, WRITEBACK, Oracle
 
 
 class _Recording(Struct):
-    latest: LineTable  # each line's last look-up
+    latest: HashTable  # the number of each line's last look-up, plus one
     future: Vector[np.int64]
     length: int = 0
 
     def add(self, lookups: Lookups) -> None:
         more = len(lookups.line)
-        self.latest = self.latest.with_room(more)
+        self.latest.make_room(more)
         if self.length + more > len(self.future):
             self.resize((self.length + more) * 5 // 4)
         _link(self, lookups)
@@ -42,20 +39,20 @@ def _link(recording: _Recording, lookups: Lookups) -> None:
     latest, future = recording.latest, recording.future
     for row in range(len(lookups.line)):
         line, now = lookups.line[row], recording.length + row
-        entry = entry_of(latest, line, lookups.space[row])
+        entry = add_row(latest, line, lookups.asid[row])
         # A write-back brings the line in again without a demand miss, so it is not a use.
-        if latest.values[entry] != NONE and lookups.kind[row] != WRITEBACK:
-            future[latest.values[entry]] = now << LINE_BITS | line & LINE_MASK
+        if latest.rows[entry, VALUE] and lookups.kind[row] != WRITEBACK:
+            future[latest.rows[entry, VALUE] - 1] = now << LINE_BITS | line & LINE_MASK
         future[now] = NEVER << LINE_BITS | line & LINE_MASK
-        latest.values[entry] = now
+        latest.rows[entry, VALUE] = now + 1
     recording.length += len(lookups.line)
 
 
-def _obstacles(simulation: "Simulation", name: str) -> Iterator[str]:
+def _obstacles(run: Run, name: str) -> Iterator[str]:
     """Why the cache's look-ups depend on its own decisions, or these alone do not fill it."""
-    caches, cores = simulation.machine.caches, simulation.chip.cores
+    caches, cores = run.machine.caches, run.chip.cores
     cache = caches[name]
-    if not all(source.reads_ahead for source in simulation.sources):
+    if not all(source.reads_ahead for source in run.sources):
         yield "a live workload cannot be rehearsed; record it, and replay that"
     if not cache.write_allocate:
         yield "it does not allocate on a write"
@@ -68,19 +65,28 @@ def _obstacles(simulation: "Simulation", name: str) -> Iterator[str]:
             yield f"{other} is inclusive, so its evictions reach the levels above"
     if cache.inclusion == "exclusive":
         yield "it is exclusive"
-    spaces = [core.data.space for core in cores]
-    if not cache.shared and len(set(spaces)) < len(spaces):
+    asids = [core.asid for core in cores]
+    if not cache.shared and len(set(asids)) < len(asids):
         yield f"other threads' writes take lines from a private {name}"
-    if cache.shared and len(cores) > 1 and not simulation.functional:
+    if cache.shared and len(cores) > 1 and run.chip.timed:
         yield "the order of the cores' look-ups depends on timing; run it with --functional"
-    if simulation.machine.skip:
+    if run.machine.skip:
         yield "which loads are skipped depends on what misses"
 
 
-def rehearse(simulation: "Simulation", name: str) -> list[Vector[np.int64]]:
+def tell_oracles(run: Run, new_run: Callable[..., Any]) -> None:
+    """Give each oracle its future. `new_run` takes the arguments of `Simulation`."""
+    for name in run.machine.caches:
+        policies = [copy["policy"][0] for copy in running_policies(run, name)]
+        if issubclass(policies[0]._policy, Oracle):
+            for policy, future in zip(policies, _rehearse(run, name, new_run), strict=True):
+                policy.future = future.view(type(policy.future))
+
+
+def _rehearse(run: Run, name: str, new_run: Callable[..., Any]) -> list[Vector[np.int64]]:
     """The future of each copy of a cache. An oracle above it has its own rehearsal first."""
-    caches = simulation.machine.caches
-    for obstacle in _obstacles(simulation, name):
+    caches = run.machine.caches
+    for obstacle in _obstacles(run, name):
         raise InputError(
             f"{name}.replacement = {caches[name].replacement} cannot know its future: {obstacle}"
         )
@@ -90,15 +96,15 @@ def rehearse(simulation: "Simulation", name: str) -> list[Vector[np.int64]]:
         if other == name or other[:2] > name[:2]
     }
     region = ("fast_forward", "warmup", "limit", "ignore_sizes", "seed")
-    rehearsal = type(simulation)(
-        simulation.sources,
-        simulation.machine.model_copy(update=plain),
-        functional=simulation.functional or len(simulation.chip.cores) == 1,
-        **{key: getattr(simulation.options, key) for key in region},
+    rehearsal = new_run(
+        run.sources,
+        run.machine.model_copy(update=plain),
+        functional=(not run.chip.timed) or len(run.chip.cores) == 1,
+        **{key: getattr(run.options, key) for key in region},
     )
     recordings = [
-        _Recording(latest=LineTable.empty(), future=np.zeros(0, np.int64))
-        for _ in range(copies_of(simulation, name))
+        _Recording(latest=HashTable.empty(), future=np.zeros(0, np.int64))
+        for _ in range(copies_of(run, name))
     ]
     watch_lookups(rehearsal, name, Event.HIT | Event.MISS, lambda n, rows: recordings[n].add(rows))
     rehearsal.run_until(rehearsal.finished)

@@ -13,7 +13,7 @@ from simulator.cli.output import print_json, print_table
 from simulator.cli.run import print_top_pcs
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
-from simulator.machine.units import format_bytes
+from simulator.settings.units import format_bytes
 from traces import open_trace
 
 

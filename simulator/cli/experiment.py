@@ -12,9 +12,9 @@ from simulator.cli.sources import check_reading, is_workload, open_source
 from simulator.driver.options import Options
 from simulator.errors import InputError
 from simulator.machine.machine import presets
-from simulator.machine.settings import setting
 from simulator.machine.toml import read_toml
 from simulator.mixes import simulate_mix
+from simulator.settings.groups import setting
 from simulator.simulation import simulate
 from simulator.sweeps.grid import Function
 from simulator.sweeps.sweep import Sweep

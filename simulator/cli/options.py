@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from simulator.errors import InputError
-from simulator.machine.units import parse_count, parse_share
+from simulator.settings.units import parse_count, parse_share
 
 
 def _parser(parse: Callable[[str], float]) -> Callable[[str], float]:

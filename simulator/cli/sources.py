@@ -7,7 +7,7 @@ from typing import Any
 from simulator.cli.options import take_under
 from simulator.errors import InputError, unknown_name
 from simulator.machine.machine import Machine
-from simulator.plugins.lookup import look_up, registered
+from simulator.plugins.registry import look_up, registered
 from simulator.plugins.source import Source
 from traces.opening import SAMPLE, is_sample, open_trace
 

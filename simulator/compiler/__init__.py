@@ -25,16 +25,32 @@ from simulator.compiler.intrinsics import (
     unlikely,
 )
 from simulator.compiler.library import cached
-from simulator.compiler.structs import Fixed, Rows, Struct, Table, Vector
+from simulator.compiler.structs import ABSENT, Fixed, Rows, Struct, Table, Vector
+from simulator.compiler.tables import (
+    NONE,
+    USED,
+    VALUE,
+    HashTable,
+    add_row,
+    remove_row,
+    row_of,
+    spread,
+)
 from simulator.compiler.tuples import typed_tuple
 
 __all__ = [
+    "ABSENT",
     "LANES",
+    "NONE",
+    "USED",
+    "VALUE",
     "Fixed",
+    "HashTable",
     "Rows",
     "Struct",
     "Table",
     "Vector",
+    "add_row",
     "alphanumeric_mask",
     "assume",
     "byte_mask",
@@ -53,7 +69,10 @@ __all__ = [
     "popcount",
     "preload",
     "remainder",
+    "remove_row",
+    "row_of",
     "shift_right",
+    "spread",
     "trailing_zeros",
     "typed_tuple",
     "unlikely",

@@ -1,7 +1,7 @@
 """Cheap indexing for the arrays that structs hold.
 
-numba tests every signed index for being negative. These arrays do so only under bounds checks,
-where the test is free, so code without bounds checks must not count from the end.
+numba tests every signed index for being negative. These arrays do so only in a policy, whose
+bounds checks make the test free, so other code must not count from the end.
 """
 
 import operator
@@ -33,9 +33,11 @@ register_model(FieldArray)(ArrayModel)
 def checked_index(context: Any, builder: Any, index: Any, length: Any) -> Any:
     if not context.enable_boundscheck:
         return index
-    # Without a branch for the sign, LLVM merges the checks of an index that is used again.
-    negative = builder.icmp_signed("<", index, index.type(0))
-    index = builder.select(negative, builder.add(index, length), index)
+    # Only a policy may count from the end. In the engine, an index of -1 is a slip.
+    if context._boundscheck:
+        # Without a branch for the sign, LLVM merges the checks of an index that is used again.
+        negative = builder.icmp_signed("<", index, index.type(0))
+        index = builder.select(negative, builder.add(index, length), index)
     with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
         context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
     return index

@@ -35,7 +35,7 @@ def cache_folder() -> Path:
 @functools.cache
 def _toolchain() -> str:
     """Everything besides the function itself that decides what machine code comes out."""
-    modules = pkgutil.iter_modules([str(Path(__file__).parent)], f"{__package__}.")
+    modules = pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}.")
     specs: list[Any] = [importlib.util.find_spec(module.name) for module in modules]
     own_code = [spec.loader.get_code(spec.name) for spec in specs]
     return code_digest(own_code, numba.__version__, np.__version__, sys.version, str(config.OPT))

@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.extending import intrinsic
 
 from simulator.compiler.structs import size_in_words
@@ -114,6 +114,9 @@ def assume(_context: Any, condition: Any) -> Any:
     """Promise that a condition holds, so that code for the other case is left out."""
 
     def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        if config.BOUNDSCHECK:
+            with cgutils.if_unlikely(builder, builder.not_(arguments[0])):
+                context.call_conv.return_user_exc(builder, AssertionError, ("a false assumption",))
         builder.assume(arguments[0])
         return context.get_dummy_value()
 

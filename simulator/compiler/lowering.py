@@ -9,7 +9,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_setattr_generic
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
@@ -104,6 +104,9 @@ class _Fields(AttributeTemplate):
 
 
 def _pointer(context: Any, builder: Any, struct: Any, field: Field) -> Any:
+    if config.BOUNDSCHECK:
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, struct)):
+            context.call_conv.return_user_exc(builder, AttributeError, ("an absent part was used",))
     word = builder.gep(builder.bitcast(struct, WORD.as_pointer()), [WORD(field.offset)], True)
     stored = WORD if field.element is bool else context.get_data_type(field_type(field))
     return builder.bitcast(word, stored.as_pointer())

@@ -22,6 +22,7 @@ Value = TypeVar("Value")
 Fixed = Annotated[Value, "fixed"]
 
 SCALARS = (int, bool, float)
+ABSENT: Any = None  # in place of a struct: a null pointer, to be guarded by a flag beside it
 
 
 class Field(NamedTuple):
@@ -153,7 +154,6 @@ class Struct:
 
     def _encode(self, name: str, field: Field, value: Any) -> list[int]:
         if field.form == "struct":
-            # An unused part of the machine is a null pointer, guarded by a flag beside it.
             return [0 if value is None else address_of(value)]
         if field.form == "rows":
             return [value.words.ctypes.data, len(value)]

@@ -4,8 +4,13 @@ from collections.abc import Sequence
 
 from simulator.driver.feed import Feed
 from simulator.engine.chip import Chip
-from simulator.engine.sync import BARRIER, LOCK, NOTHING
-from simulator.engine.synchronise import open_barrier, serve
+from simulator.engine.core.synchronisation import (
+    AT_BARRIER,
+    AT_LOCK,
+    RUNNING,
+    open_barrier,
+    pass_lock,
+)
 from simulator.errors import InputError
 from simulator.results.counts import time_of_core
 
@@ -16,24 +21,20 @@ def end_a_wait(chip: Chip, feeds: Sequence[Feed], fast_forwarded: bool) -> bool:
     Steps that are passed over take their barriers and turns with them, so the thread that is
     furthest behind then goes on alone.
     """
-    waiters = {core: chip.sync.waiters[core.number] for core in chip.cores}
-    parked = {c.data.space for c in chip.cores if c.finishing and not feeds[c.number].exhausted}
-    stuck = {
-        core: waiter
-        for core, waiter in waiters.items()
-        if waiter.state != NOTHING
-        and core.data.space not in parked
-        and not feeds[core.number].exhausted
-    }
+    going = [core for core in chip.cores if not feeds[core.number].exhausted]
+    parked = {core.asid for core in going if core.control.finishing}
+    stuck = {c: c.waiter for c in going if c.waiter.state != RUNNING and c.asid not in parked}
     if not stuck:
         return False
-    first = min(stuck, key=lambda c: (stuck[c].state != LOCK, stuck[c].address, stuck[c].turn))
+    first = min(stuck, key=lambda c: (stuck[c].state != AT_LOCK, stuck[c].address, stuck[c].turn))
     waiter = stuck[first]
-    if not (fast_forwarded or any(core.skipped_steps for core in chip.cores)):
-        waits = {feeds[c.number].thread: (w.state == BARRIER, w.address) for c, w in stuck.items()}
+    if not (fast_forwarded or any(core.control.skipped_steps for core in chip.cores)):
+        waits = {
+            feeds[c.number].thread: (w.state == AT_BARRIER, w.address) for c, w in stuck.items()
+        }
         raise deadlock(feeds[first.number].source.name, waits)
-    if waiter.state == LOCK:
-        serve(chip, max(stuck, key=time_of_core), waiter.address, waiter.turn)
+    if waiter.state == AT_LOCK:
+        pass_lock(chip, max(stuck, key=time_of_core), waiter.address, waiter.turn)
     else:
         open_barrier(chip, first, waiter.address, max(map(time_of_core, chip.cores)))
     chip.flushed = False

@@ -1,24 +1,25 @@
 """Runs the engine, and serves its requests for records and turns."""
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
+from simulator.compiler import HashTable
 from simulator.driver.deadlock import end_a_wait
 from simulator.driver.feed import Feed
-from simulator.driver.paging import PageMap
 from simulator.driver.timeshare import share_cores
 from simulator.driver.watchers import Watchers
 from simulator.engine.build import build_chip
-from simulator.engine.cache import PREFETCHED
+from simulator.engine.cache.state import PREFETCHED
+from simulator.engine.cache.wiring import Placement, Wiring
 from simulator.engine.chip import AT_REST, CHECK_IN, EXHAUSTED, NEEDS_RECORDS, NEEDS_TURNS
 from simulator.engine.clock import NEVER
-from simulator.engine.core import IDLE, UNTIMED, Core
+from simulator.engine.core.state import IDLE, UNTIMED, Core
+from simulator.engine.fastpath.choice import choose_fast_paths, choose_streaks
 from simulator.engine.loop import advance
-from simulator.engine.shortcuts import choose_shortcuts, choose_streaks
-from simulator.engine.wiring import Placement
+from simulator.engine.mmu.paging import PageMap
 from simulator.errors import InputError, PolicyError
 from simulator.machine.machine import Machine
 from simulator.plugins.source import Source
@@ -31,11 +32,10 @@ class Driver:
     ) -> None:
         self.machine = machine
         placed = share_cores(programs, machine.cores)
-        threads = [(space, p, t) for space, p in enumerate(placed) for t in range(p.threads)]
-        self.chip = build_chip(
-            machine, [Placement(s, p.traits) for s, p, _ in threads], seed, splits
-        )
-        choose_shortcuts(self.chip)
+        threads = [(asid, p, t) for asid, p in enumerate(placed) for t in range(p.threads)]
+        wiring = Wiring(machine, [Placement(s, p.traits) for s, p, _ in threads], seed)
+        self.chip, self._hooks = build_chip(wiring, splits), wiring.hooks
+        choose_fast_paths(self.chip)
         maps_pages = machine.memory.page_mapping == "first-touch"
         if maps_pages and any(program.threads > 1 for program in programs):
             raise InputError(
@@ -50,7 +50,7 @@ class Driver:
                 core.records,
                 self._reader,
                 blocks_ahead,
-                PageMap.empty(hash((seed, s))) if maps_pages else None,
+                PageMap(key=hash((seed, s)), frames=HashTable.empty()) if maps_pages else None,
                 any(cache.line == 1 for cache in machine.caches.values()),
             )
             for (s, p, t), core in zip(threads, self.chip.cores, strict=True)
@@ -82,6 +82,12 @@ class Driver:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     def set_timed(self, timed: bool) -> None:
+        for source in (feed.source for feed in self.feeds if timed):
+            if source.traits.fetches_only:
+                raise InputError(
+                    f"{source.name} was recorded without its loads and stores, so it cannot be "
+                    "timed; count its instruction misses with --functional"
+                )
         latest = max(map(time_of_core, self.chip.cores))
         if timed and not self.chip.timed and self.machine.dram:
             self._postpone_refresh(latest - self._last_switch)
@@ -94,10 +100,10 @@ class Driver:
 
     def _postpone_refresh(self, gap: int) -> None:
         """DRAM does not age in a functional stretch, where refresh would close all its rows."""
-        dram = self.chip.timeline.dram
+        dram = self.chip.memory.dram
         for channel in dram.channels:
-            channel.scheduler.chips.refresh_cycle += gap // dram.period
-            channel.scheduler.chips.refresh_due += gap // dram.period
+            channel.scheduler.devices.refresh_cycle += gap // dram.period
+            channel.scheduler.devices.refresh_due += gap // dram.period
 
     def advance(self, pause: int) -> int:
         """Run until a core is at its stop or end, all reach the pause, or all is at rest."""
@@ -122,7 +128,7 @@ class Driver:
     def come_to_rest(self) -> None:
         """Let everything in flight finish, issuing nothing new. `resume` goes on from there."""
         for core in self.chip.cores:
-            core.finishing = True
+            core.control.finishing = True
         self.chip.ordered = self.chip.restarting = False
         self.chip.flushed = True  # DRAM keeps the writes that it is holding, as the run goes on
         while self.advance(NEVER) != AT_REST:
@@ -130,7 +136,7 @@ class Driver:
 
     def resume(self, cores: Sequence[Core]) -> None:
         for core in cores:
-            core.finishing = self.feeds[core.number].exhausted
+            core.control.finishing = self.feeds[core.number].exhausted
         self.chip.restarting = True
 
     def end_warmup(self) -> None:
@@ -139,7 +145,7 @@ class Driver:
         for core in self.chip.cores:
             wait = -((time_of_core(core) - start) // core.clock.period)
             core.cycle, core.free_slots = core.cycle + wait, 0
-            core.cycles_by_cause[IDLE if self.chip.timed else UNTIMED] += wait
+            core.counts.cycles[IDLE if self.chip.timed else UNTIMED] += wait
             for cache in core.caches:
                 if cache.prefetches:
                     cache.lines[:, PREFETCHED] = False
@@ -151,8 +157,9 @@ class Driver:
                 reason = self.live[self.chip.running]()
             return reason
         except Exception as error:
-            for name, hook in self._hooks():
+            for key, hook in self._hooks:
                 if hook.failed:
+                    name = f"{key} = {operator.attrgetter(key)(self.machine)}"
                     hint = f"; set {name.partition('.')[0]}.checking=true to see the line"
                     plain = isinstance(error, PolicyError) or name.startswith("skip")
                     cause = error if plain else f"{type(error).__name__}: {error}{hint}"
@@ -160,18 +167,6 @@ class Driver:
             if isinstance(error, OverflowError):
                 raise InputError(f"{self.feeds[self.chip.running].source.name}: {error}") from None
             raise
-
-    def _hooks(self) -> Iterator[tuple[str, Any]]:
-        for hook in self.chip.skipper.policies:
-            yield f"skip.policy = {self.machine.skip and self.machine.skip.policy}", hook
-        for core in self.chip.cores:
-            for (name, settings), cache in zip(
-                self.machine.caches.items(), core.caches, strict=False
-            ):
-                for hook in cache.tags.hooks():
-                    yield f"{name}.replacement = {settings.replacement}", hook
-                if cache.prefetches:
-                    yield f"{name}.prefetcher = {settings.prefetcher}", cache.prefetching.on_access
 
     def _next_turns(self) -> None:
         chip, turns = self.chip, next(self._order or iter(()), None)

@@ -9,10 +9,11 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from simulator.driver.paging import PageMap
-from simulator.engine.records import Records
+from simulator.engine.core.state import Records
+from simulator.engine.mmu.paging import PageMap
 from simulator.errors import InputError
-from simulator.plugins.source import Block, Source, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, skip_steps
 
 SEEK_BEYOND = 2**20  # a shorter skip just reads on
 TOP_OF_MEMORY = (

@@ -4,8 +4,8 @@ from typing import Self
 
 import pydantic
 
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import Count
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import Count
 
 MOST_STEPS = 2**60
 MOST_LOGGED_STEPS = 10**6

@@ -2,28 +2,26 @@
 
 import heapq
 import itertools
-import weakref
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Generator
+from typing import Any
 
 import simpy
 
+from simulator.driver.driver import Driver
+from simulator.driver.options import Options
 from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED
 from simulator.engine.clock import NEVER
-from simulator.engine.core import Core
-from simulator.results.counts import Counts, read_core, time_of_core
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
+from simulator.engine.core.state import Core
+from simulator.results.counts import Counts, read_core, slowest_time, time_of_core
 
 Process = Generator[simpy.Event, None, None]
 
 
 class Phases:
-    def __init__(self, simulation: "Simulation") -> None:
-        self.simulation: Simulation = weakref.proxy(simulation)
-        self.driver, self.chip = simulation.driver, simulation.chip
-        options = simulation.options
+    def __init__(self, driver: Driver, options: Options) -> None:
+        self.driver, self.chip, self.options = driver, driver.chip, options
+        self.env = simpy.Environment()
+        self.measuring, self.finished = self.env.event(), self.env.event()
         self.warm_end = options.fast_forward + options.warmup
         self.end = NEVER if options.limit is None else self.warm_end + options.limit
         self.start: Counts | None = None  # of the measured region
@@ -38,7 +36,7 @@ class Phases:
         """The chip has another run's state, in which every core has warmed up."""
         for core in self.chip.cores:
             self._set_end(core, self.ends[core.number])
-            fresh = read_core(self.chip, core, list(self.simulation.machine.caches))
+            fresh = read_core(self.chip, core, list(self.driver.machine.caches))
             if early := warmed._warm_cores.get(core.number):
                 self._warm_cores[core.number] = fresh | early
 
@@ -53,25 +51,25 @@ class Phases:
         """Start the cores again after they have come to rest."""
         self.driver.resume([c for c in self.chip.cores if c.position < self.ends[c.number]])
 
-    def drive(self) -> Process:
-        simulation, env = self.simulation, self.simulation.env
-        if simulation.options.warmup:
+    def drive(self, read_counts: Callable[[], Counts]) -> Process:
+        env = self.env
+        if self.options.warmup:
             yield from self._run_phase()
             self.driver.end_warmup()
-            yield env.timeout(max(simulation.time - env.now, 0))
+            yield env.timeout(max(slowest_time(self.chip) - env.now, 0))
             for core in self.chip.cores:
                 self._set_end(core, self.end)
-        counts = simulation.counts()
+        counts = read_counts()
         per_core = [self._warm_cores.get(n, core) for n, core in enumerate(counts.per_core)]
         self.start = Counts(per_core, counts.chip)
-        yield simulation.measuring.succeed()
+        yield self.measuring.succeed()
         yield env.timeout(0)  # for whoever waited to go first
         yield from self._run_phase()
         self.driver.close()
-        simulation.finished.succeed()
+        self.finished.succeed()
 
     def _run_phase(self) -> Process:
-        env, chip = self.simulation.env, self.chip
+        env, chip = self.env, self.chip
         self.resume()
         while self.start or len(self._warm_cores) < len(chip.cores):
             reason = self.driver.advance(pause=int(min(env.peek(), NEVER)))
@@ -89,12 +87,12 @@ class Phases:
 
     def _arrive(self, core: Core, exhausted: bool) -> list[simpy.Event]:
         """The events that waited for this position, or for any if the core goes no further."""
-        core.finishing = exhausted or core.position >= self.ends[core.number]
-        if core.finishing and self.chip.ordered and not self.start:
+        core.control.finishing = exhausted or core.position >= self.ends[core.number]
+        if core.control.finishing and self.chip.ordered and not self.start:
             # Waiting for the others to warm up would break the recorded order.
-            names = list(self.simulation.machine.caches)
+            names = list(self.driver.machine.caches)
             self._warm_cores.setdefault(core.number, read_core(self.chip, core, names))
-            self.ends[core.number], core.finishing = self.end, self.is_over(core)
+            self.ends[core.number], core.control.finishing = self.end, self.is_over(core)
         waits, due = self._waits[core.number], []
         while waits and (self.is_over(core) or waits[0][0] <= core.position):
             due.append(heapq.heappop(waits)[2])
@@ -104,4 +102,4 @@ class Phases:
     def _set_end(self, core: Core, end: int) -> None:
         self.ends[core.number] = end
         waits = self._waits[core.number]
-        core.stop = min(end, waits[0][0]) if waits else end
+        core.control.stop = min(end, waits[0][0]) if waits else end

@@ -1,38 +1,35 @@
 """What a run keeps on request: statistics by interval, and a log of accesses."""
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import simpy
 
-from simulator.driver.meters import Meter
+from simulator.driver.run import Meter, Run
 from simulator.driver.watchers import Events
 from simulator.engine.log import Event
 from simulator.results.counts import CYCLE_CAUSES, Counts
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
 
 Columns = dict[str, list[float | None]]
 
 
 class Intervals(Meter):
-    def __init__(self, simulation: "Simulation", steps: int) -> None:
-        super().__init__(simulation)
+    def __init__(self, run: Run, steps: int) -> None:
+        super().__init__(run)
         self.columns: Columns = {}
         self.last: Counts | None = None
-        simulation.process(self._sample(steps))
+        run.process(self._sample(steps))
 
     def _sample(self, steps: int) -> Generator[simpy.Event, None, None]:
-        simulation = self.simulation
-        yield simulation.measuring
-        self.last = simulation.phases.start
+        run = self.run
+        yield run.measuring
+        self.last = run.phases.start
         while self.last:
-            yield simulation.after_instructions(steps)
-            if simulation.has_more:
-                counts = simulation.counts()
-                _append(self.columns, simulation.statistics(counts - self.last))
+            yield run.after_instructions(steps)
+            if run.has_more:
+                counts = run.counts()
+                _append(self.columns, run.statistics(counts - self.last))
                 self.last = counts
             else:
                 return
@@ -41,7 +38,7 @@ class Intervals(Meter):
         """As columns. The last interval is whatever remained."""
         columns = {name: column.copy() for name, column in self.columns.items()}
         if self.last:
-            _append(columns, self.simulation.statistics(self.simulation.counts() - self.last))
+            _append(columns, self.run.statistics(self.run.counts() - self.last))
         return {"intervals": columns}
 
 
@@ -54,13 +51,15 @@ def _append(columns: Columns, row: dict[str, float]) -> None:
 
 
 class AccessLog(Meter):
-    def __init__(self, simulation: "Simulation", window: tuple[int, int]) -> None:
-        super().__init__(simulation)
+    def __init__(self, run: Run, window: tuple[int, int]) -> None:
+        super().__init__(run)
         self.batches: list[Events] = []
-        self.origin = simulation.phases.warm_end
-        for core in simulation.chip.cores:
-            core.logged_from, core.logged_until = (self.origin + step for step in window)
-        simulation.watch(self.batches.append, Event.COMPLETED)
+        self.origin = run.phases.warm_end
+        for core in run.chip.cores:
+            core.control.logged_from, core.control.logged_until = (
+                self.origin + step for step in window
+            )
+        run.watch(self.batches.append, Event.COMPLETED)
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         """As columns, in each core's program order."""

@@ -1,36 +1,18 @@
-"""Turns a simulation's counts into its result."""
+"""Turns a run's counts into its result."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from simulator.driver.run import Run
 from simulator.results.counts import Counts
 from simulator.results.result import Result
 from simulator.results.statistics import derive
 
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
 
-
-def _is_timed(simulation: "Simulation", counts: dict[str, Any]) -> bool:
-    return not simulation.functional or counts["cycles"] > 0
-
-
-def derive_total(simulation: "Simulation", counts: Counts) -> dict[str, float]:
-    sources = simulation.sources
-    total = counts.total() | {"threads": sum(source.threads for source in sources)}
-    stats = derive(
-        total, simulation.machine, [s.traits for s in sources], _is_timed(simulation, total)
-    )
-    for meter in simulation.meters:
-        stats |= meter.statistics(total, stats)
-    return stats
-
-
-def collect_result(simulation: "Simulation", counts: Counts) -> Result:
-    sources, total = simulation.sources, counts.total()
-    timed = _is_timed(simulation, total)
+def collect_result(run: Run, counts: Counts) -> Result:
+    sources, total = run.sources, counts.total()
+    timed = run.is_timed(total)
     details = {name: total[name].tolist() for name in total if name.endswith(".bank_lookups")}
     if timed:
         (cycles,) = np.nonzero(total["load_latencies"])
@@ -38,33 +20,33 @@ def collect_result(simulation: "Simulation", counts: Counts) -> Result:
             "cycles": cycles.tolist(),
             "loads": total["load_latencies"][cycles].tolist(),
         }
-    for meter in simulation.meters:
+    for meter in run.meters:
         details |= meter.details(total)
     outcomes = [dict(source.outcomes()) for source in sources]
     return Result(
-        machine=simulation.machine,
-        stats=derive_total(simulation, counts),
+        machine=run.machine,
+        stats=run.statistics(counts),
         per_core=[
-            derive(core, simulation.machine, [feed.source.traits], timed)
-            for core, feed in zip(counts.per_core, simulation.driver.feeds, strict=True)
+            derive(core, run.machine, [feed.source.traits], timed)
+            for core, feed in zip(counts.per_core, run.driver.feeds, strict=True)
         ],
         workload=outcomes[0]
         if len(sources) == 1
         else {str(n): o for n, o in enumerate(outcomes) if o},
         run={
             "sources": [source.name for source in sources],
-            **simulation.options.model_dump(mode="json"),
+            **run.options.model_dump(mode="json"),
         },
         details=details,
-        notes=list(dict.fromkeys(_notes(simulation, counts, timed))),
+        notes=list(dict.fromkeys(_notes(run, counts, timed))),
     )
 
 
-def _notes(simulation: "Simulation", counts: Counts, timed: bool) -> Iterator[str]:
-    core, options = simulation.machine.core, simulation.options
-    for source in simulation.sources:
+def _notes(run: Run, counts: Counts, timed: bool) -> Iterator[str]:
+    core, options = run.machine.core, run.options
+    for source in run.sources:
         traits = source.traits
-        if not timed and len(simulation.sources) > 1 and source.threads > 1:
+        if not timed and len(run.sources) > 1 and source.threads > 1:
             yield f"In a mix, the threads of {source.name} advanced evenly, in no recorded order."
         if traits.filtered:
             yield f"{source.name} was already filtered by a cache, so it went straight to memory."
@@ -79,10 +61,10 @@ def _notes(simulation: "Simulation", counts: Counts, timed: bool) -> Iterator[st
         yield "Part of the run was functional. Cycles, IPC and energy cover only the timed part."
     if total.get("mesh.overruns"):
         yield "Some mesh bookings were too far apart to contend, so mesh latency may be too low."
-    for meter in simulation.meters:
+    for meter in run.meters:
         yield from meter.notes()
-    for feed, measured in zip(simulation.driver.feeds, counts.per_core, strict=True):
-        if feed.source not in simulation.sources:
+    for feed, measured in zip(run.driver.feeds, counts.per_core, strict=True):
+        if feed.source not in run.sources:
             yield f"{feed.source.name} has more threads than cores, so they took turns."
         if feed.exhausted and (options.warmup or options.fast_forward) and not measured["steps"]:
             yield f"A thread of {feed.source.name} ended before the measured region began."

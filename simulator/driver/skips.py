@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from simulator.driver.meters import Meter
+from simulator.driver.run import Meter
 from simulator.results.statistic import Statistic
 
 STATISTICS = [
@@ -19,11 +19,11 @@ COUNTED = ("marked", "candidates", "skipped")
 
 class SkipMeter(Meter):
     def counters(self) -> dict[str, Any]:
-        budgets = self.simulation.chip.skipper.budgets
-        return {f"skip.{name}": int(budgets.column(name).sum()) for name in COUNTED}
+        skippers = [core.skipper for core in self.run.chip.cores]
+        return {f"skip.{name}": sum(getattr(each, name) for each in skippers) for name in COUNTED}
 
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
-        marked, skips = counts["skip.marked"], bool(self.simulation.machine.skip)
+        marked, skips = counts["skip.marked"], bool(self.run.machine.skip)
         known = {"skip.marked": marked, "skip.skipped": counts["skip.skipped"]}
         if skips:
             known["skip.candidates"] = counts["skip.candidates"]
@@ -32,7 +32,7 @@ class SkipMeter(Meter):
         return known if marked or skips else {}
 
     def notes(self) -> Iterator[str]:
-        settings, counts = self.simulation.machine.skip, self.counters()
+        settings, counts = self.run.machine.skip, self.counters()
         if not settings:
             return
         marked, skipped = counts["skip.marked"], counts["skip.skipped"]

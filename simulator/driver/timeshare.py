@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from simulator.errors import InputError
-from simulator.plugins.source import Block, Kind, Source, Traits, Turns, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, Traits, Turns, is_sync, skip_steps
 
 QUANTUM = 10_000  # steps per turn, where no order was recorded
 BATCH = 2**18  # steps merged at once
@@ -68,7 +69,7 @@ class TimeShared(Source):
             edges = np.unique(np.concatenate([edges, long, long + 1]))
             for batch in map(Turns, np.split(threads, edges), np.split(steps, edges)):
                 for block in self._interleave(readers, batch):
-                    if block.kind.max(initial=0) >= Kind.BARRIER:
+                    if is_sync(block.kind).any():
                         raise InputError(
                             f"{self.name} synchronises its {self.program.threads} threads, "
                             "so each needs a core of its own"

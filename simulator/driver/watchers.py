@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from simulator.compiler import Rows
 from simulator.compiler.structs import layout
 from simulator.engine.chip import Chip
+from simulator.engine.fastpath.choice import choose_fast_paths
 from simulator.engine.log import DRAIN_AT, HEADROOM, Event, Logged
-from simulator.engine.shortcuts import choose_shortcuts
 from simulator.errors import unknown_name
 
 Events = dict[str, NDArray[np.int64]]  # the fields of `Logged`, as columns
@@ -35,12 +35,12 @@ class Watchers:
         self.drain()
         if not self._watchers:
             chip.log.rows = Rows(Logged, DRAIN_AT + HEADROOM)
-            chip.log.unfinished = Rows(Logged, len(chip.timeline.steps))
+            chip.log.unfinished = Rows(Logged, 1 + len(chip.timeline.continuations))
         self._watchers.append(_Watcher(events, level, callback))
         for core in chip.cores:
-            for view in core.caches[: len(names)]:
+            for view in core.caches:
                 view.watched |= events if level in (None, view.level) else 0
-        choose_shortcuts(chip)
+        choose_fast_paths(chip)
 
     def drain(self) -> None:
         log = self.chip.log

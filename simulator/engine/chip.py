@@ -1,20 +1,20 @@
-"""All of a run's mutable state. A deep copy of the chip is a fork of the run."""
+"""The whole chip, which holds all of a run's mutable state, and whose turn it is."""
 
 from typing import Final
 
 import numpy as np
 
-from simulator.compiler import Fixed, Struct, Vector, compiled, inlined
-from simulator.engine.cache import Cache, Request
-from simulator.engine.clock import NEVER
-from simulator.engine.core import Core
-from simulator.engine.directory import Directory
+from simulator.compiler import NONE, Fixed, HashTable, Struct, Vector, compiled, inlined
+from simulator.engine.cache.state import Cache, Request
+from simulator.engine.clock import NEVER, Clock
+from simulator.engine.coherence.directory import Directory
+from simulator.engine.coherence.protocol import Protocol
+from simulator.engine.core.state import Core
 from simulator.engine.log import Log, next_row
-from simulator.engine.protocol import Protocol
-from simulator.engine.queue import Queue, last_time_first, push
-from simulator.engine.skipper import Skipper
-from simulator.engine.sync import Sync
-from simulator.engine.tags import NONE
+from simulator.engine.memory import Memory, next_dram_event
+from simulator.engine.network.calendar import Calendar
+from simulator.engine.network.mesh import Mesh
+from simulator.engine.queue import ReadyQueue, last_time_first, push
 from simulator.engine.timeline import Timeline
 
 # Why a core's turn was interrupted. The engine deals with the first three itself.
@@ -28,30 +28,29 @@ STRICT_LEADS = 4  # how long strict order lasts, in leads
 
 class Chip(Struct):
     cores: tuple[Core, ...]
-    first_cores: Vector[np.int64]  # of each program
-    timed: Fixed[bool]
-    timeline: Timeline
+    first_cores: Vector[np.int64]  # by ASID
+    clocks: tuple[Clock, ...]
+    banks: Calendar  # the busy cycles of every shared cache's banks
     protocol: Protocol
     directory: Directory
-    directory_cycles: Final[int]
-    message_cycles: Final[int]
-    coherence_counts: Vector[np.int64]  # by core and what is counted; see `coherence.py`
-    most_backlog: Final[int]  # DRAM requests not yet admitted, before cores are held back
+    has_mesh: Final[bool]
+    mesh: Mesh
+    memory: Memory
+    locks: HashTable
+    timed: Fixed[bool]
+    timeline: Timeline
     log: Log
-    sync: Sync
-    skipper: Skipper
 
-    queue: Queue
+    queue: ReadyQueue
     restarting: bool = True  # queue every stopped core that is not finishing
     flushed: bool = False  # DRAM has been told to issue the writes that it was holding
     running: int = NONE  # the core whose turn it is
-    full_lead: Final[int]  # as a time
-    lead: int = 0  # what the running core may use
+    full_lead: Final[int]  # the time by which a core may run ahead of the others on L1 hits
+    lead: int = 0  # what the running core may use of that
     strict_until: int  # no lead before this, while threads are finding new lines to contend for
     pause: int = NEVER  # return to Python once every core has reached this time
     horizon: int = NEVER  # up to this time, the running core comes before everything else
     alarm: int = NEVER  # past this, the running core must yield or pause
-
     effort: int = 0  # roughly, lines looked up since Python last had a chance to see Ctrl-C
 
     ordered: bool = False  # turns follow a recorded order, not time
@@ -61,14 +60,9 @@ class Chip(Struct):
 
 
 @inlined
-def next_dram_event(chip: Chip) -> int:
-    return chip.timeline.dram.next_event if chip.timeline.has_dram else NEVER
-
-
-@inlined
 def look_ahead(chip: Chip) -> None:
     """Work out how far the running core may go. Needed after anything that adds an event."""
-    dram_time = next_dram_event(chip)
+    dram_time = next_dram_event(chip.memory)
     chip.horizon = min(last_time_first(chip.queue, chip.running), dram_time - (dram_time != NEVER))
     chip.lead = chip.full_lead if chip.horizon >= chip.strict_until else 0
     chip.alarm = min(chip.horizon, LONGEST_RUN) + chip.lead
@@ -79,7 +73,7 @@ def look_ahead(chip: Chip) -> None:
 @compiled
 def wake(chip: Chip, core: Core, time: int) -> None:
     """Give a blocked or stopped core a turn at a time."""
-    core.stopped = False
+    core.control.stopped = False
     push(chip.queue, core.number, time)
     look_ahead(chip)
 

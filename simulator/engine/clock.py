@@ -1,7 +1,9 @@
 """Time is an integer count of femtoseconds. A component counts its own clock's cycles."""
 
-from simulator.compiler import Struct, inlined
-from simulator.machine.units import FEMTOSECONDS
+from typing import Final
+
+from simulator.compiler import NONE, Struct, inlined
+from simulator.settings.units import FEMTOSECONDS
 
 NEVER = 2**63 - 1
 
@@ -10,14 +12,11 @@ class Clock(Struct):
     """Cycle `first_cycle` begins at time `first_edge`, and each later one a period on."""
 
     period: int
+    number: Final[int] = NONE  # among the chip's, for a continuation to name it by
     first_edge: int = 0
     first_cycle: int = 0
     synchroniser: int = 0  # cycles that a signal from another clock's domain takes to enter
     untimed: int = 0  # how much longer a core's untimed cycles took than `period` now implies
-
-    @classmethod
-    def at(cls, hertz: float) -> "Clock":
-        return cls(period=period_of(hertz))
 
 
 def period_of(hertz: float) -> int:

@@ -34,7 +34,7 @@ class Logged(Struct):
 
 class Log(Struct):
     rows: Rows[Logged]
-    unfinished: Rows[Logged]  # accesses that await DRAM, by the number of their step
+    unfinished: Rows[Logged]  # a spare row, then one for each continuation that awaits DRAM
     count: int = 0
 
 

@@ -6,14 +6,13 @@ the order does not depend on how often a core has yielded.
 
 import numpy as np
 
-from simulator.compiler import Struct, Vector, compiled, inlined
+from simulator.compiler import Struct, Vector, compiled, inlined, spread
 from simulator.engine.clock import NEVER
-from simulator.engine.tags import spread
 
 CORE_BITS = 8
 
 
-class Queue(Struct):
+class ReadyQueue(Struct):
     """A binary heap from index 1, padded with NEVER so that every entry has two children."""
 
     times: Vector[np.int64]
@@ -21,12 +20,14 @@ class Queue(Struct):
     count: int = 0
 
 
-def build_queue(cores: int) -> Queue:
-    return Queue(times=np.full(2 * cores + 2, NEVER), tickets=np.zeros(2 * cores + 2, np.int64))
+def build_queue(cores: int) -> ReadyQueue:
+    return ReadyQueue(
+        times=np.full(2 * cores + 2, NEVER), tickets=np.zeros(2 * cores + 2, np.int64)
+    )
 
 
 @inlined
-def earliest(queue: Queue) -> int:
+def earliest(queue: ReadyQueue) -> int:
     return queue.times[1]
 
 
@@ -36,14 +37,14 @@ def _ticket(core: int, time: int) -> int:
 
 
 @inlined
-def last_time_first(queue: Queue, core: int) -> int:
+def last_time_first(queue: ReadyQueue, core: int) -> int:
     """The latest time at which a core outside the queue would come before all in it."""
     time = earliest(queue)
     return time - ((queue.tickets[1] < _ticket(core, time)) & (time != NEVER))
 
 
 @inlined
-def _sift_down(queue: Queue, time: int, ticket: int) -> None:
+def _sift_down(queue: ReadyQueue, time: int, ticket: int) -> None:
     times, tickets, place = queue.times, queue.tickets, 1
     while True:
         child = 2 * place
@@ -56,7 +57,7 @@ def _sift_down(queue: Queue, time: int, ticket: int) -> None:
 
 
 @compiled
-def push(queue: Queue, core: int, time: int) -> None:
+def push(queue: ReadyQueue, core: int, time: int) -> None:
     times, tickets, ticket = queue.times, queue.tickets, _ticket(core, time)
     queue.count += 1
     place = queue.count
@@ -67,7 +68,7 @@ def push(queue: Queue, core: int, time: int) -> None:
 
 
 @compiled
-def pop(queue: Queue) -> int:
+def pop(queue: ReadyQueue) -> int:
     core = queue.tickets[1] & ((1 << CORE_BITS) - 1)
     time, ticket = queue.times[queue.count], queue.tickets[queue.count]
     queue.times[queue.count] = NEVER
@@ -78,7 +79,7 @@ def pop(queue: Queue) -> int:
 
 
 @inlined
-def exchange(queue: Queue, core: int, time: int) -> int:
+def exchange(queue: ReadyQueue, core: int, time: int) -> int:
     """Pop the earliest core and push a later one, in one pass."""
     first = queue.tickets[1] & ((1 << CORE_BITS) - 1)
     _sift_down(queue, time, _ticket(core, time))

@@ -1,56 +1,44 @@
-"""The timing of a request, for times that may not be known yet.
+"""Arithmetic on times that may not be known yet.
 
-Caches and the mesh answer at once, but DRAM reorders, so a read's completion is known only later.
-Until then it is a pending time: `PENDING` plus the number of a step. Each function here takes
-either kind. Given a known time it computes the next one; given a pending time it queues a step to
-do so (see `resolve.py`). The cache model is therefore written once, as if every time were known.
+Caches and the mesh answer at once, but DRAM reorders requests, so a read's end is known only later.
+Until then it is a pending time: `PENDING` plus the number of a continuation. Each function here
+takes either kind. Given a known time, it computes the next one. Given a pending time, it queues a
+continuation, which `resolve.py` runs later. So the cache model reads as if every time were known.
 
-A pending time may be kept only in a cell, which is updated when the time becomes known.
+A pending time may be stored only in a cell, which is updated when the time becomes known.
 """
-
-from typing import Final
 
 import numpy as np
 
-from simulator.compiler import Rows, Struct, Vector, compiled, inlined, likely, outlined, preload
-from simulator.engine.calendar import Calendar, reserve
-from simulator.engine.clock import Clock, cycle_at, time_of
-from simulator.engine.dram import Dram, submit
-from simulator.engine.mesh import Mesh, send
-from simulator.engine.tags import NONE
+from simulator.compiler import NONE, Rows, Struct, Vector, inlined, likely, outlined, preload
+from simulator.engine.clock import Clock, cycle_at
 
 PENDING = 2**62  # later than every known time
 
-# What a step does with the time that it waited for.
+# What a continuation does with the time that it waited for.
 DELAY, NOT_BEFORE, JOIN, TRAVEL, BANK, READ_DRAM, WRITE_DRAM, TO_CYCLE, SET_CELL = range(9)
 NOTE_START, COUNT_LOAD, LOG_ACCESS, WAKE = range(9, 13)
 
 
-class Step(Struct):
+class Continuation(Struct):
     """It fills one of the host's cache lines, as thousands may be in flight."""
 
     action: int = 0
     time: int = 0  # its result
     cell: int = 0  # a cell that awaits the result, or NONE
-    follower: int = 0  # the first step that waits for it
+    follower: int = 0  # the first continuation that waits for this one
     sibling: int = 0  # the next that waits for the same one; also links the free and ready lists
-    target: int = 0  # a cell, step, node, bank, clock or core, as the action needs
+    target: int = 0  # a cell, continuation, node, bank, clock or core, as the action needs
     amount: int = 0
     source: int = 0  # a node, clock or address
 
 
 class Timeline(Struct):
     cells: Vector[np.int64]
-    steps: Rows[Step]
+    continuations: Rows[Continuation]
     free: int = NONE
-    fresh: int = 0  # steps from here on have never been used
+    fresh: int = 0  # continuations from here on have never been used
     in_use: int = 0
-    clocks: tuple[Clock, ...]
-    banks: Calendar
-    has_mesh: Final[bool]
-    mesh: Mesh
-    has_dram: Final[bool]
-    dram: Dram
 
 
 @inlined
@@ -65,29 +53,34 @@ def may_be_after(time: int, other: int) -> bool:
 
 
 @outlined
-def new_step(timeline: Timeline, action: int, target: int, amount: int) -> int:
+def new_continuation(timeline: Timeline, action: int, target: int, amount: int) -> int:
     number = timeline.free
     if number != NONE:
-        timeline.free = timeline.steps[number].sibling
-        preload(timeline.steps, timeline.free)
-    elif timeline.fresh < len(timeline.steps):
+        timeline.free = timeline.continuations[number].sibling
+        preload(timeline.continuations, timeline.free)
+    elif timeline.fresh < len(timeline.continuations):
         number = timeline.fresh
         timeline.fresh += 1
     else:
         raise OverflowError("one access put too many requests in flight")
     timeline.in_use += 1
-    step = timeline.steps[number]
-    step.action, step.target, step.amount = action, target, amount
-    step.time, step.cell, step.follower = 0, NONE, NONE
+    new = timeline.continuations[number]
+    new.action, new.target, new.amount = action, target, amount
+    new.time, new.cell, new.follower = 0, NONE, NONE
     return number
+
+
+@inlined
+def continuation_of(timeline: Timeline, pending: int) -> Continuation:
+    return timeline.continuations[pending - PENDING]
 
 
 @outlined
 def defer(timeline: Timeline, time: int, action: int, target: int, amount: int) -> int:
-    """Queue a step behind a pending time, and return the step's own pending time."""
-    number = new_step(timeline, action, target, amount)
-    awaited = timeline.steps[time - PENDING]
-    timeline.steps[number].sibling, awaited.follower = awaited.follower, number
+    """Queue a continuation behind a pending time, and return its own pending time."""
+    number = new_continuation(timeline, action, target, amount)
+    awaited = continuation_of(timeline, time)
+    timeline.continuations[number].sibling, awaited.follower = awaited.follower, number
     return PENDING + number
 
 
@@ -108,9 +101,9 @@ def _later_pending(timeline: Timeline, one: int, pending: int) -> int:
         return pending
     if is_known(one):
         return defer(timeline, pending, NOT_BEFORE, 0, one)
-    # Both steps count down the amount of the first, which then stands for the later time.
+    # Each of the two counts down the amount of the first, which then stands for the later time.
     joined = defer(timeline, one, JOIN, 0, 2)
-    timeline.steps[joined - PENDING].target = joined - PENDING
+    continuation_of(timeline, joined).target = joined - PENDING
     defer(timeline, pending, JOIN, joined - PENDING, 0)
     return joined
 
@@ -120,48 +113,15 @@ def set_cell(timeline: Timeline, cell: int, time: int) -> None:
     timeline.cells[cell] = time
     if is_known(time):
         return
-    if timeline.steps[time - PENDING].cell == NONE:
-        timeline.steps[time - PENDING].cell = cell
+    if continuation_of(timeline, time).cell == NONE:
+        continuation_of(timeline, time).cell = cell
     else:
         defer(timeline, time, SET_CELL, cell, time)
 
 
 @inlined
-def to_cycle(timeline: Timeline, time: int, clock: int) -> int:
+def to_cycle(timeline: Timeline, time: int, clock: Clock) -> int:
     """The first cycle of a clock from then on. A pending time gives a pending cycle."""
     if is_known(time):
-        return cycle_at(timeline.clocks[clock], time)
-    return defer(timeline, time, TO_CYCLE, clock, 0)
-
-
-@compiled
-def travel(timeline: Timeline, time: int, source: int, destination: int, payload: int) -> int:
-    """Cross the mesh with so many bytes of data."""
-    if is_known(time):
-        return send(timeline.mesh, source, destination, payload, time)
-    arrival = defer(timeline, time, TRAVEL, destination, payload)
-    timeline.steps[arrival - PENDING].source = source
-    return arrival
-
-
-@compiled
-def enter_bank(timeline: Timeline, time: int, bank: int, clock: int, cycles: int) -> int:
-    """Wait for a bank to be free for so many cycles."""
-    if is_known(time):
-        own = timeline.clocks[clock]
-        return time_of(own, reserve(timeline.banks, bank, cycle_at(own, time), cycles))
-    entered = defer(timeline, time, BANK, bank, cycles)
-    timeline.steps[entered - PENDING].source = clock
-    return entered
-
-
-@compiled
-def use_dram(timeline: Timeline, time: int, address: int, write: bool) -> int:
-    """When a read's data is back. A write is posted, and done on arrival."""
-    if not is_known(time):
-        done = defer(timeline, time, WRITE_DRAM if write else READ_DRAM, 0, 0)
-        timeline.steps[done - PENDING].source = address
-        return done
-    token = NONE if write else new_step(timeline, READ_DRAM, 0, 0)
-    submit(timeline.dram, address, write, time, token)
-    return time if write else PENDING + token
+        return cycle_at(clock, time)
+    return defer(timeline, time, TO_CYCLE, clock.number, 0)

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import Bytes, Hertz
 from simulator.plugins.policy import Choice, ChoiceOf
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import Bytes, Hertz
 
 DEFAULT_LATENCY = {"l1": 3, "l1i": 3, "l1d": 3, "l2": 15, "l3": 40}
 CACHES = list(DEFAULT_LATENCY)  # every name that one can have, nearest the core first

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 import pydantic
 
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import Bytes, Hertz
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import Bytes, Hertz
 
 
 class CoreSettings(Settings):

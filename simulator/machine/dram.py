@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, Self
 import pydantic
 
 from simulator.errors import unknown_name
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import Bytes, Duration
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import Bytes, Duration
 
 DEVICES = Path(__file__).with_name("devices")
 ADDRESS_FIELDS = ("row", "rank", "bank", "group", "column", "channel")

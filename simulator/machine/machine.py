@@ -16,9 +16,9 @@ from simulator.machine.dram import DramSettings
 from simulator.machine.memory import CoherenceSettings, MemorySettings
 from simulator.machine.mesh import MeshSettings
 from simulator.machine.power import DvsSettings, EnergySettings, domain_tables, unused_power
-from simulator.machine.settings import Settings, dotted_keys, flatten, section, setting
 from simulator.machine.skip import SkipSettings
 from simulator.machine.toml import read_toml
+from simulator.settings.groups import Settings, dotted_keys, flatten, section, setting
 
 PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26

@@ -4,12 +4,14 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import FEMTOSECONDS, format_femtoseconds, parse_femtoseconds
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import FEMTOSECONDS, format_femtoseconds, parse_femtoseconds
 
 
 class CoherenceSettings(Settings):
-    protocol: Literal["moesi", "mesi", "msi"] = setting("moesi", "Keeps private caches coherent")
+    protocol: Literal["moesi", "mesi", "msi", "mesif"] = setting(
+        "moesi", "Keeps private caches coherent"
+    )
     directory_latency: int = setting(10, "Cycles for the directory to act", ge=0, le=10_000)
     message_latency: int = setting(10, "Cycles per message, without a mesh", ge=0, le=10_000)
 

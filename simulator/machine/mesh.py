@@ -1,8 +1,8 @@
 """The on-chip network: a grid of wormhole routers."""
 
 from simulator.errors import InputError
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import Bytes, Hertz
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import Bytes, Hertz
 
 LONGEST_SIDE = 32
 

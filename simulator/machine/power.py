@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 import pydantic
 
 from simulator.machine.cache import CACHES
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import Duration, format_hertz, parse_hertz
 from simulator.plugins.governor import Period
 from simulator.plugins.policy import Choice, ChoiceOf
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import Duration, format_hertz, parse_hertz
 
 if TYPE_CHECKING:
     from simulator.machine.machine import Machine

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from simulator.machine.settings import Settings, setting
-from simulator.machine.units import parse_share
 from simulator.plugins.policy import Choice, ChoiceOf
+from simulator.settings.groups import Settings, setting
+from simulator.settings.units import parse_share
 
 
 class SkipSettings(Settings):

@@ -1,7 +1,5 @@
 """The contracts for policies and sources, and look-up by name."""
 
-from simulator.machine.settings import Settings, section, setting
-from simulator.machine.units import Bytes, Count, Duration, Hertz
 from simulator.plugins.governor import (
     Activity,
     DomainState,
@@ -10,9 +8,9 @@ from simulator.plugins.governor import (
     Interval,
     Period,
 )
-from simulator.plugins.lookup import look_up, registered
 from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose
 from simulator.plugins.prefetcher import Lookup, Prefetcher
+from simulator.plugins.registry import look_up, registered
 from simulator.plugins.replacement import (
     BYPASS,
     FETCH,
@@ -27,8 +25,26 @@ from simulator.plugins.replacement import (
 )
 from simulator.plugins.runner import PolicyRunner, run_hit, run_place
 from simulator.plugins.skipping import MarkedLoad, Skipping
-from simulator.plugins.source import Block, Kind, Operation, Source, Traits, Turns, skip_steps
+from simulator.plugins.source import Source
 from simulator.plugins.state import counter, per_line, per_set, register, table
+from simulator.records import (
+    Block,
+    Kind,
+    Operation,
+    Traits,
+    Turns,
+    has_address,
+    is_access,
+    is_branch,
+    is_fetch,
+    is_flush,
+    is_load,
+    is_step,
+    is_sync,
+    skip_steps,
+)
+from simulator.settings.groups import Settings, section, setting
+from simulator.settings.units import Bytes, Count, Duration, Hertz
 
 __all__ = [
     "BYPASS",
@@ -68,6 +84,14 @@ __all__ = [
     "Turns",
     "choose",
     "counter",
+    "has_address",
+    "is_access",
+    "is_branch",
+    "is_fetch",
+    "is_flush",
+    "is_load",
+    "is_step",
+    "is_sync",
     "look_up",
     "per_line",
     "per_set",

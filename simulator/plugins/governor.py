@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-from simulator.machine.units import parse_count
 from simulator.plugins.policy import Policy
+from simulator.settings.units import parse_count
 
 # A frequency for each domain that is to change, in hertz or as "500MHz". Where every core has
 # its own, `core` stands for all of them, and `core.3` for one.
@@ -110,7 +110,7 @@ class Governor(Policy):
             raise AttributeError(f"a governor's settings are fixed; keep state in `self._{name}`")
         super().__setattr__(name, value)
 
-    def start(self, simulation: Any) -> Frequencies | None:
+    def start(self, run: Any) -> Frequencies | None:
         """Called before the run. Any frequencies returned hold from its start, at no cost."""
         return None
 

@@ -13,10 +13,10 @@ from simulator.compiler import Struct, code_digest, inlined, shift_right
 from simulator.compiler.diagnosis import explain_failure
 from simulator.compiler.structs import SCALARS
 from simulator.errors import InputError, PolicyError, unknown_name
-from simulator.machine.settings import Settings
-from simulator.plugins.lookup import look_up
+from simulator.plugins.registry import look_up
 from simulator.plugins.state import State as State
 from simulator.plugins.state import declared_state
+from simulator.settings.groups import Settings
 
 GEOMETRY = ("sets", "ways", "cores", "line_bytes")
 

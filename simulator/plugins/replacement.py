@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numba.extending import register_jitable
 
 from simulator.compiler import Struct
 from simulator.compiler.checking import python_hook
@@ -13,6 +14,13 @@ from simulator.plugins.state import register, table
 
 # Why a cache is being accessed.
 READ, WRITE, FETCH, WRITEBACK, PREFETCH = range(5)
+
+
+@register_jitable
+def is_demand(kind: Any) -> Any:
+    """Of one kind or an array of them."""
+    return (kind == READ) | (kind == WRITE) | (kind == FETCH)
+
 
 BYPASS = -(2**30)  # a victim that means "do not keep the new line"; -1 is usually a mistake
 UNCHOSEN = -2

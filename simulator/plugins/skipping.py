@@ -1,15 +1,12 @@
 """The contract for skipping policies."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from simulator.compiler import Struct
 from simulator.compiler.hooks import Hook, compile_hook
 from simulator.errors import PolicyError
-from simulator.machine.settings import setting
 from simulator.plugins.policy import CompiledPolicy
-
-if TYPE_CHECKING:
-    from simulator.machine.machine import Machine
+from simulator.settings.groups import setting
 
 
 class MarkedLoad(Struct):
@@ -42,7 +39,7 @@ class Skipping(CompiledPolicy):
         """Whether this load is a candidate. It is called for every marked load, in order."""
         raise NotImplementedError
 
-    def unsuited(self, machine: "Machine") -> str | None:
+    def unsuited(self, machine: Any) -> str | None:
         """Why the policy cannot work on a machine, if so. Ordinary Python."""
         missing = [section for section in self.needs if not getattr(machine, section)]
         return f"the machine has no {missing[0]}" if missing else None

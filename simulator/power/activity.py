@@ -2,28 +2,29 @@
 
 import array
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 
-from simulator.driver.meters import DramMeter, Meter
-from simulator.engine.core import Core
-from simulator.machine.units import FEMTOSECONDS
+from simulator.driver.meters import DramMeter
+from simulator.driver.run import Meter, Run
+from simulator.engine.core.state import Core
 from simulator.plugins.governor import Activity
 from simulator.plugins.replacement import FETCH, READ, WRITE
 from simulator.power.meter import EnergyMeter
-from simulator.results.counts import cache_lookups, memory_requests, time_of_core
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
+from simulator.results.counts import cache_lookups, memory_requests, steps_taken, time_of_core
+from simulator.settings.units import FEMTOSECONDS
 
 
 def read_activity(core: Core) -> Activity:
     """Since the start of the run."""
-    lookups = cache_lookups(core, core.caches[-2] if len(core.caches) > 1 else core.caches[0])
+    lookups = (
+        cache_lookups(core, core.caches[-1])
+        if core.caches
+        else core.counts.memory_requests.tolist()
+    )
     accesses = lookups[READ] + lookups[WRITE] + lookups[FETCH]
-    steps = core.position - core.skipped_steps
-    return Activity(steps, core.cycle, accesses, memory_requests(core)[0])
+    return Activity(steps_taken(core), core.cycle, accesses, memory_requests(core)[0])
 
 
 class SampleMeter(Meter):
@@ -34,28 +35,28 @@ class SampleMeter(Meter):
 
     FIGURES = (*Activity._fields, "seconds", "joules", "energy.leakage_joules")
 
-    def __init__(self, simulation: "Simulation", steps: int) -> None:
-        super().__init__(simulation)
-        self.meters = [m for m in simulation.meters if isinstance(m, (DramMeter, EnergyMeter))]
+    def __init__(self, run: Run, steps: int) -> None:
+        super().__init__(run)
+        self.meters = [m for m in run.meters if isinstance(m, (DramMeter, EnergyMeter))]
         self.figures = array.array("d")
-        simulation.process(self._sample(steps))
+        run.process(self._sample(steps))
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         return {"samples": [*self.figures, *self._figures(self._read())]}
 
     def _sample(self, steps: int) -> Generator[simpy.Event, None, None]:
-        yield self.simulation.measuring
+        yield self.run.measuring
         self.last = self._read()
         while True:
-            yield self.simulation.after_instructions(steps)
-            if not self.simulation.has_more:
+            yield self.run.after_instructions(steps)
+            if not self.run.has_more:
                 return
             totals = self._read()
             self.figures.extend(self._figures(totals))
             self.last = totals
 
     def _read(self) -> dict[str, Any]:
-        (core,) = self.simulation.chip.cores
+        (core,) = self.run.chip.cores
         totals = read_activity(core)._asdict() | {"femtoseconds": time_of_core(core)}
         for meter in self.meters:
             totals |= meter.counters()

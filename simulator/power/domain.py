@@ -1,23 +1,21 @@
 """Clock and voltage domains, and their changes of level."""
 
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import simpy
 
+from simulator.driver.run import Run
 from simulator.engine.chip import Chip
 from simulator.engine.clock import Clock, change_period, period_of
-from simulator.engine.core import UNTIMED, Core
-from simulator.engine.shortcuts import choose_shortcuts
+from simulator.engine.core.state import UNTIMED, Core
+from simulator.engine.fastpath.choice import choose_fast_paths
 from simulator.machine.machine import Machine
 from simulator.machine.power import DomainTable, domain_tables
 from simulator.plugins.governor import DomainState
 from simulator.power.parts import NANO
 from simulator.power.supply import QUANTA, Supply
 from simulator.results.counts import time_of_core
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
 
 
 class Place(NamedTuple):
@@ -34,16 +32,16 @@ def chip_time(chip: Chip) -> int:
     return max(map(time_of_core, chip.cores))
 
 
-def after(simulation: "Simulation", duration: int) -> simpy.Event:
+def after(run: Run, duration: int) -> simpy.Event:
     """Counted from where the cores are, which unlike `env.now` does not depend on other pauses."""
-    return simulation.env.timeout(max(simulation.time - simulation.env.now, 0) + duration)
+    return run.env.timeout(max(run.time - run.env.now, 0) + duration)
 
 
 class Domain:
-    def __init__(self, simulation: "Simulation", place: Place, supply: Supply) -> None:
-        assert simulation.machine.dvs
-        self.simulation, self.chip = simulation, simulation.chip
-        self.settings = simulation.machine.dvs
+    def __init__(self, run: Run, place: Place, supply: Supply) -> None:
+        assert run.machine.dvs
+        self.run, self.chip = run, run.chip
+        self.settings = run.machine.dvs
         self.part, self.core, self.clock, (self.levels, start) = place
         self.supply = supply
         number = self.core.number if self.core else None
@@ -66,7 +64,7 @@ class Domain:
         self.target = level
         if level != self.level and not self._slewing:
             self._slewing = True
-            self.simulation.process(self._slew())
+            self.run.process(self._slew())
 
     def _slew(self) -> Generator[simpy.Event, None, None]:
         """One level at a time, running at the lower frequency and higher voltage of each step."""
@@ -79,7 +77,7 @@ class Domain:
             lost = self.settings.transition_nj * NANO * (fast.volts**2 - slow.volts**2)
             self.transition_quanta += round(lost * QUANTA)
             if duration := self.settings.slew_per_mhz * (fast.hertz - slow.hertz) // 10**6:
-                yield after(self.simulation, duration)
+                yield after(self.run, duration)
             self.level = following
         self._run_at(self.level, self.level)
         self._slewing = False
@@ -91,7 +89,7 @@ class Domain:
         self.supply.volts = self.levels[voltage_level].volts
         period = period_of(self.frequencies[frequency_level])
         if core and core.clock is clock:
-            clock.untimed += int(core.cycles_by_cause[UNTIMED]) * (clock.period - period)
+            clock.untimed += int(core.counts.cycles[UNTIMED]) * (clock.period - period)
             change_period(clock, core.cycle, period)
         else:
             edges = -((clock.first_edge - time) // clock.period)  # up to the next one
@@ -106,14 +104,15 @@ def place_domains(machine: Machine, chip: Chip) -> list[Place]:
     scaled = {id(place.clock) for place in places}
     mesh_is_scaled = any(place.part == "mesh" for place in places)
     for core in chip.cores:
-        for cache in (core.data, core.instructions, *core.caches[:-1]):
-            ends = {id(cache.clock), id(cache.below.clock)}
-            if (len(ends) == 2 and ends & scaled) or (cache.crosses_mesh and mesh_is_scaled):
-                cache.crosses_clocks = True
+        for cache in (core.data, core.front_end.cache, *core.caches):
+            link, below = cache.link, chip.memory if cache.link.to_memory else cache.link.below
+            ends = {id(cache.clock), id(below.clock)}
+            if (len(ends) == 2 and ends & scaled) or (link.crosses_mesh and mesh_is_scaled):
+                link.crosses_clocks = True
                 cache.clock.synchroniser = machine.dvs.synchroniser_cycles
-                if not cache.below.is_memory:  # whose latency is all-in
-                    cache.below.clock.synchroniser = machine.dvs.synchroniser_cycles
-    choose_shortcuts(chip)
+                if not link.to_memory:  # whose latency is all-in
+                    below.clock.synchroniser = machine.dvs.synchroniser_cycles
+    choose_fast_paths(chip)
     return places
 
 
@@ -122,12 +121,12 @@ def _places(machine: Machine, chip: Chip) -> Iterator[Place]:
         if part == "core":
             yield from (Place(part, core, core.clock, table) for core in chip.cores)
         elif part == "mesh":
-            yield Place(part, None, chip.timeline.mesh.clock, table)
+            yield Place(part, None, chip.mesh.clock, table)
         elif machine.caches[part].shared:
-            yield Place(part, None, chip.cores[0].caches[-2].clock, table)
+            yield Place(part, None, chip.cores[0].caches[-1].clock, table)
         else:
             for core in chip.cores:
-                cache = core.caches[-2]
+                cache = core.caches[-1]
                 if cache.clock is core.clock:
                     cache.clock = Clock(period=core.clock.period)
                 yield Place(part, core, cache.clock, table)

@@ -3,22 +3,19 @@
 import contextlib
 import operator
 from collections.abc import Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import simpy
 
 from simulator.compiler.diagnosis import explain_failure
-from simulator.driver.meters import Meter
+from simulator.driver.run import Meter, Run
 from simulator.engine.clock import period_of
 from simulator.errors import InputError, PolicyError, unknown_name
-from simulator.machine.units import FEMTOSECONDS, format_hertz, parse_hertz
 from simulator.plugins.governor import Activity, Frequencies, Governor, Interval, Period
 from simulator.power.activity import read_activity
 from simulator.power.domain import Domain, after, chip_time
 from simulator.results.counts import Counts
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
+from simulator.settings.units import FEMTOSECONDS, format_hertz, parse_hertz
 
 MOST_ROWS = 4096  # of the timeline; then every other row is dropped
 
@@ -32,27 +29,27 @@ class _Reading(NamedTuple):
 
 
 class Governing(Meter):
-    def __init__(self, simulation: "Simulation", domains: Sequence[Domain]) -> None:
-        super().__init__(simulation)
-        assert simulation.machine.dvs
-        self.settings, self.domains = simulation.machine.dvs, domains
+    def __init__(self, run: Run, domains: Sequence[Domain]) -> None:
+        super().__init__(run)
+        assert run.machine.dvs
+        self.settings, self.domains = run.machine.dvs, domains
         self.named = {domain.name: [domain] for domain in domains}
         self.named |= {d.part: [each for each in domains if each.part == d.part] for d in domains}
         self.rows: list[tuple[float, ...]] = []
         self.stride, self.instructions = 1, 0
         self.governor: Governor = self.settings.policy.current().model_copy(deep=True)
         with self._blaming():
-            for domain, level in self._levels(self.governor.start(simulation)):
+            for domain, level in self._levels(self.governor.start(run)):
                 domain.start_at(level)
             period = self.governor.period()
         self.decides, self.decisions = period is not None, 0
         if period:
             given = self.settings.interval
-            simulation.process(self._govern(Period.parse(given) if given else period))
+            run.process(self._govern(Period.parse(given) if given else period))
 
     def notes(self) -> Iterator[str]:
         if self.decides and not self.decisions:
-            why = "was functional" if self.simulation.functional else "ended within one interval"
+            why = "was functional" if (not self.run.chip.timed) else "ended within one interval"
             yield f"dvs.policy = {self.settings.policy} decided nothing: the run {why}."
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
@@ -63,15 +60,15 @@ class Governing(Meter):
         return {"dvs": dict(zip(names, columns, strict=True))} if self.rows else {}
 
     def _govern(self, period: Period) -> Generator[simpy.Event, None, None]:
-        simulation = self.simulation
-        yield simulation.measuring
+        run = self.run
+        yield run.measuring
         first = now = self._read()
         while True:
             yield self._after(period)
-            if not simulation.has_more:
+            if not run.has_more:
                 return
             then, now = now, self._read()
-            if not simulation.chip.timed or now.time == then.time:
+            if not run.chip.timed or now.time == then.time:
                 continue
             interval = self._interval(then, now)
             self.instructions += interval.total.instructions
@@ -84,15 +81,15 @@ class Governing(Meter):
 
     def _after(self, period: Period) -> simpy.Event:
         if period.unit == "instructions":
-            return self.simulation.after_instructions(period.length)
-        first, cycle = self.domains[0], self.simulation.chip.cores[0].clock.period
+            return self.run.after_instructions(period.length)
+        first, cycle = self.domains[0], self.run.chip.cores[0].clock.period
         if first.part == "core":  # it may still be slewing, so take the level that it is to reach
             cycle = period_of(first.frequencies[first.target])
-        return after(self.simulation, period.length * cycle)
+        return after(self.run, period.length * cycle)
 
     def _read(self) -> _Reading:
-        chip = self.simulation.chip
-        counts = self.simulation.counts() if self.governor.reads_stats else None
+        chip = self.run.chip
+        counts = self.run.counts() if self.governor.reads_stats else None
         return _Reading(chip_time(chip), list(map(read_activity, chip.cores)), counts)
 
     def _interval(self, then: _Reading, now: _Reading) -> Interval:
@@ -101,7 +98,7 @@ class Governing(Meter):
         states = {domain.name: domain.states[domain.target] for domain in self.domains}
         seconds, stats = (now.time - then.time) / FEMTOSECONDS, None
         if now.counts and then.counts:
-            stats = self.simulation.statistics(now.counts - then.counts)
+            stats = self.run.statistics(now.counts - then.counts)
         return Interval(self.decisions, seconds, total, cores, states, stats)
 
     def _record(self, interval: Interval, seconds: float) -> None:

@@ -1,16 +1,13 @@
 """The energy of a run, as statistics."""
 
 import collections
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from simulator.driver.meters import Meter
+from simulator.driver.run import Meter, Run
 from simulator.power.domain import Domain, chip_time, place_domains
 from simulator.power.parts import Part, chip_parts, dram_part, memory_parts
 from simulator.power.supply import QUANTA, Energy, Supply
 from simulator.results.statistic import Statistic
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
 
 STATISTICS = [
     Statistic("joules", "Energy of the timed parts of the run: the sum of `joules.*`"),
@@ -30,9 +27,9 @@ _CAUSES = [f"energy.{cause}_joules" for cause in Energy._fields]
 
 
 class EnergyMeter(Meter):
-    def __init__(self, simulation: "Simulation") -> None:
-        super().__init__(simulation)
-        machine, chip = simulation.machine, simulation.chip
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        machine, chip = run.machine, run.chip
         places = place_domains(machine, chip)
         on_clock: dict[int, list[Part]] = {id(place.clock): [] for place in places}
         unscaled: list[Part] = []
@@ -40,24 +37,24 @@ class EnergyMeter(Meter):
             on_clock.get(id(part.clock), unscaled).append(part)
         volts = machine.energy.voltage
         self.domains = [
-            Domain(self.simulation, place, Supply(on_clock[id(place.clock)], volts, chip.timed))
+            Domain(self.run, place, Supply(on_clock[id(place.clock)], volts, chip.timed))
             for place in places
         ]
         self.supplies = [Supply(unscaled, volts, chip.timed), *(d.supply for d in self.domains)]
         # `dram.joules` covers all of a region, so only its untimed part is needed, to take off.
         self.untimed_dram = None
         if machine.energy.memory and machine.dram:
-            self.untimed_dram = Supply([dram_part(self.simulation)], 1.0, not chip.timed)
+            self.untimed_dram = Supply([dram_part(self.run)], 1.0, not chip.timed)
         elif machine.energy.memory:
             self.supplies.append(Supply(list(memory_parts(machine, chip)), 1.0, chip.timed))
 
     def after_switch(self) -> None:
         for supply in filter(None, [*self.supplies, self.untimed_dram]):
-            supply.settle(chip_time(self.simulation.chip))
+            supply.settle(chip_time(self.run.chip))
             supply.counting = not supply.counting
 
     def counters(self) -> dict[str, Any]:
-        time = chip_time(self.simulation.chip)
+        time = chip_time(self.run.chip)
         counts: dict[str, int] = collections.defaultdict(int)
         for supply in self.supplies:
             for part, energy in zip(supply.parts, supply.drawn(time), strict=True):

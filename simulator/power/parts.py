@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from simulator.engine.cache import Cache
+from simulator.driver.run import Run
+from simulator.engine.cache.state import Cache
 from simulator.engine.chip import Chip
 from simulator.engine.clock import Clock
-from simulator.engine.core import Core
+from simulator.engine.core.state import Core
 from simulator.machine.machine import Machine
 from simulator.power.figures import cache_figures, router_figures
 from simulator.results import dram, mesh
-from simulator.results.counts import cache_lookups, memory_requests
-
-if TYPE_CHECKING:
-    from simulator.simulation import Simulation
+from simulator.results.counts import cache_lookups, memory_requests, steps_taken
 
 FEMTO, PICO, NANO, MILLI = 1e-15, 1e-12, 1e-9, 1e-3
 
@@ -38,7 +36,9 @@ def chip_parts(machine: Machine, chip: Chip) -> Iterator[Part]:
     per_cycle, per_event = energy.cycle_pj * PICO, energy.instruction_pj * PICO
     yield Part("core", watts * idle_cores)
     for core in chip.cores:
-        yield Part("core", watts, core.clock, per_cycle, per_event, functools.partial(_steps, core))
+        yield Part(
+            "core", watts, core.clock, per_cycle, per_event, functools.partial(steps_taken, core)
+        )
 
     for level, (name, settings) in enumerate(machine.caches.items()):
         figures = cache_figures(machine, name)
@@ -51,7 +51,7 @@ def chip_parts(machine: Machine, chip: Chip) -> Iterator[Part]:
             yield Part(name, watts, users[0][1].clock, per_cycle, per_event, events)
 
     if machine.mesh:
-        figures, routers, network = router_figures(machine), machine.mesh.nodes, chip.timeline.mesh
+        figures, routers, network = router_figures(machine), machine.mesh.nodes, chip.mesh
         yield Part(
             "mesh",
             leakage_watts=figures.leakage_mw * leaking * routers,
@@ -64,7 +64,7 @@ def chip_parts(machine: Machine, chip: Chip) -> Iterator[Part]:
 
 def memory_parts(machine: Machine, chip: Chip) -> Iterator[Part]:
     """Of fixed-latency memory. It has a supply of its own, so its figures are never scaled."""
-    energy, per_line = machine.energy, NANO * (1 << chip.cores[0].caches[-1].line_shift) / 64
+    energy, per_line = machine.energy, NANO * (1 << chip.memory.line_shift) / 64
 
     def requests(direction: int) -> int:
         return sum(memory_requests(core)[direction] for core in chip.cores)
@@ -75,24 +75,22 @@ def memory_parts(machine: Machine, chip: Chip) -> Iterator[Part]:
         yield Part("memory", 0, event_joules=nanojoules * per_line, events=events)
 
 
-def dram_part(simulation: "Simulation") -> Part:
+def dram_part(run: Run) -> Part:
     """What the DRAM's own model gives, with a femtojoule as the event."""
 
     def femtojoules() -> int:
-        assert simulation.machine.dram
-        counts = dram.counters(simulation.chip.timeline.dram, simulation.time)
-        return round(dram.statistics(counts, simulation.machine.dram)["dram.joules"] / FEMTO)
+        assert run.machine.dram
+        counts = dram.counters(run.chip.memory.dram, run.time)
+        return round(dram.statistics(counts, run.machine.dram)["dram.joules"] / FEMTO)
 
     return Part("memory", 0, event_joules=FEMTO, events=femtojoules)
-
-
-def _steps(core: Core) -> int:
-    return core.position - core.skipped_steps
 
 
 def _accesses(views: list[tuple[Core, Cache]]) -> int:
     """Each look-up, the fill after each miss, and the reading of each dirty victim."""
     return sum(
-        sum(cache_lookups(core, cache)) + sum(cache.misses.tolist()) + cache.writebacks
+        sum(cache_lookups(core, cache))
+        + sum(cache.counts.misses.tolist())
+        + cache.counts.writebacks
         for core, cache in views
     )

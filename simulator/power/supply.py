@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from simulator.machine.units import FEMTOSECONDS
 from simulator.power.parts import Part
+from simulator.settings.units import FEMTOSECONDS
 
 # Energy is a whole number of tiny quanta, so that a region's is exact whatever came before it.
 QUANTA = 10**30  # in a joule

@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.engine.cache import Cache
+from simulator.compiler.structs import layout
+from simulator.engine.cache.state import Cache, CacheCounts
 from simulator.engine.chip import Chip
 from simulator.engine.clock import time_of
-from simulator.engine.coherence import COUNTS, DOWNGRADE_WRITEBACKS, FORWARDS, MESSAGES
-from simulator.engine.core import LONGEST_LATENCY, UNTIMED, Core
-from simulator.engine.filter import FETCHES, LOADS, STORES
+from simulator.engine.core.state import LONGEST_LATENCY, UNTIMED, Core
 from simulator.plugins.replacement import FETCH, PREFETCH, READ, WRITE, WRITEBACK
 
 # In the order of the engine's causes.
 CYCLE_CAUSES = ["l1", "l2", "l3", "other_core", "memory", "base", "fetch", "store", "branch"]
 CYCLE_CAUSES += ["tlb", "execute", "sync", "idle"]
 
-_CACHE_FIELDS = ["writebacks", "evictions", "upgrades", "invalidations", "back_invalidations"]
-_CACHE_FIELDS += ["bypasses", "line_crossings", "bytes_in", "bytes_out"]
+_CACHE_FIELDS = [name for name, field in layout(CacheCounts).items() if field.form == "scalar"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,84 +55,90 @@ def time_of_core(core: Core) -> int:
     return _time_of(core.clock, core.cycle)
 
 
+def slowest_time(chip: Chip) -> int:
+    """How far the slowest running core has got, or the last to stop."""
+    running = [time_of_core(core) for core in chip.cores if not core.control.stopped]
+    return min(running) if running else max(map(time_of_core, chip.cores))
+
+
+def steps_taken(core: Core) -> int:
+    return core.position - core.control.skipped_steps
+
+
 def _so_far(core: Core) -> NDArray[np.int64]:
-    return np.array([core.position - core.skipped_steps, core.filter.passed[LOADS]])
+    return np.array([steps_taken(core), core.filter.passed[READ]])
 
 
 def _timed_part(chip: Chip, core: Core) -> NDArray[np.int64]:
     """The steps and the filtered loads of timed stretches, which the engine does not tell apart."""
-    return core.timed_before + chip.timed * (_so_far(core) - core.at_switch)
+    return core.counts.timed_before + chip.timed * (_so_far(core) - core.counts.at_switch)
 
 
 def note_switch(chip: Chip, core: Core) -> None:
     """Call before going from timed to functional, or back."""
-    core.timed_before, core.at_switch = _timed_part(chip, core), _so_far(core)
+    core.counts.timed_before, core.counts.at_switch = _timed_part(chip, core), _so_far(core)
 
 
 def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
-    by_cause = core.cycles_by_cause.tolist()
-    coherence = chip.coherence_counts[core.number * COUNTS :].tolist()
+    by_cause = core.counts.cycles.tolist()
     memory_reads, memory_writes = memory_requests(core)
     untimed = by_cause[UNTIMED] * core.clock.period + core.clock.untimed
     timed_steps, filtered_loads = _timed_part(chip, core).tolist()
-    latencies = core.latencies.copy()
+    latencies = core.counts.latencies.copy()
     latencies[min(core.data.latency, LONGEST_LATENCY)] += filtered_loads
     counts = {
-        "steps": core.position - core.skipped_steps,
+        "steps": steps_taken(core),
         "timed_steps": timed_steps,
         "loads": core.loads.count,
         "stores": core.stores.count,
         "cycles": core.cycle - by_cause[UNTIMED],
         "femtoseconds": time_of_core(core) - untimed,
-        "load_latency_cycles": core.load_cycles + filtered_loads * core.data.latency,
+        "load_latency_cycles": core.counts.load_cycles + filtered_loads * core.data.latency,
         "load_latencies": latencies,
         "memory.reads": memory_reads,
         "memory.writes": memory_writes,
     }
     counts |= {f"cycles.{cause}": by_cause[index] for index, cause in enumerate(CYCLE_CAUSES)}
-    if any(cache.coherent for cache in core.private):
-        counts["coherence.messages"] = coherence[MESSAGES]
-        counts["coherence.forwards"] = coherence[FORWARDS]
-        counts["coherence.writebacks"] = coherence[DOWNGRADE_WRITEBACKS]
-    if core.predicts:
-        counts["branches"] = core.predictor.branches
-        counts["branch_mispredictions"] = core.predictor.mispredictions
-    if core.translates:
-        counts["itlb.misses"], counts["dtlb.misses"] = (
-            core.instruction_tlb.misses,
-            core.data_tlb.misses,
-        )
-        counts["tlb.walks"] = core.instruction_tlb.walks + core.data_tlb.walks
-    for name, cache in zip(cache_names, core.caches, strict=False):
+    if any(cache.rules.coherent for cache in core.private):
+        counts["coherence.messages"] = core.counts.messages
+        counts["coherence.forwards"] = core.counts.forwards
+        counts["coherence.writebacks"] = core.counts.downgrade_writebacks
+    if core.front_end.predicts:
+        counts["branches"] = core.front_end.predictor.branches
+        counts["branch_mispredictions"] = core.front_end.predictor.mispredictions
+    if (mmu := core.mmu).translates:
+        counts["itlb.misses"], counts["dtlb.misses"] = mmu.instructions.misses, mmu.data.misses
+        counts["tlb.walks"] = mmu.instructions.walks + mmu.data.walks
+    for name, cache in zip(cache_names, core.caches, strict=True):
         counts |= {f"{name}.{key}": value for key, value in _read_cache(core, cache).items()}
     return counts
 
 
 def memory_requests(core: Core) -> tuple[int, int]:
     """Its reads and its writes."""
-    memory = core.caches[-1].lookups.tolist()
+    memory = core.counts.memory_requests.tolist()
     return memory[READ] + memory[FETCH] + memory[PREFETCH], memory[WRITE] + memory[WRITEBACK]
 
 
-def _filtered(core: Core, cache: Cache) -> list[tuple[int, int]]:
-    """The filter's columns that stand in front of a cache, each with its kind of look-up."""
-    columns = [(LOADS, READ), (STORES, WRITE)] if core.data is cache else []
-    return columns + [(FETCHES, FETCH)] * (core.instructions is cache and core.fetches)
+def _filtered(core: Core, cache: Cache) -> list[int]:
+    """The kinds of look-up for which the filter stands in front of a cache."""
+    fetched = core.front_end.cache is cache and core.front_end.uses_cache
+    return [READ, WRITE] * (core.data is cache) + [FETCH] * fetched
 
 
 def cache_lookups(core: Core, cache: Cache) -> list[int]:
     """By kind, with those that the filter answered."""
-    lookups: list[int] = cache.lookups.tolist()
-    for column, kind in _filtered(core, cache):
-        lookups[kind] += int(core.filter.passed[column]) + int(core.filter.crossings[column])
+    lookups: list[int] = cache.counts.lookups.tolist()
+    for kind in _filtered(core, cache):
+        lookups[kind] += int(core.filter.passed[kind]) + int(core.filter.crossings[kind])
     return lookups
 
 
 def _read_cache(core: Core, cache: Cache) -> dict[str, Any]:
-    lookups, misses = cache_lookups(core, cache), cache.misses.tolist()
-    counts = {name: getattr(cache, name) for name in _CACHE_FIELDS}
-    for column, _ in _filtered(core, cache):
-        counts["line_crossings"] += int(core.filter.crossings[column])
+    lookups, misses = cache_lookups(core, cache), cache.counts.misses.tolist()
+    counts = {name: getattr(cache.counts, name) for name in _CACHE_FIELDS}
+    for kind in _filtered(core, cache):
+        counts["line_crossings"] += int(core.filter.crossings[kind])
     counts |= {
         "reads": lookups[READ],
         "writes": lookups[WRITE],
@@ -149,7 +153,7 @@ def _read_cache(core: Core, cache: Cache) -> dict[str, Any]:
         counts["prefetch_lookups"], counts["prefetch_misses"] = lookups[PREFETCH], misses[PREFETCH]
     if cache.prefetches:
         for name in ("issued", "dropped", "useful", "late", "useless"):
-            counts[f"prefetches_{name}"] = getattr(cache.prefetching, name)
-    if cache.banks > 1:
-        counts["bank_lookups"] = cache.bank_lookups.copy()
+            counts[f"prefetches_{name}"] = getattr(cache.prefetch_queue, name)
+    if cache.banks.count > 1:
+        counts["bank_lookups"] = cache.counts.bank_lookups.copy()
     return counts

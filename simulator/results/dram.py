@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from simulator.engine.dram import Dram
 from simulator.engine.dram.banks import refresh_while_idle
 from simulator.engine.dram.controller import Channel
+from simulator.engine.dram.system import Dram
 from simulator.machine.dram import Device, DramSettings
-from simulator.machine.units import FEMTOSECONDS
 from simulator.results.statistic import Statistic
+from simulator.settings.units import FEMTOSECONDS
 
 _COUNTS = {
     "reads": "Reads answered",
@@ -52,23 +52,23 @@ def counters(dram: Dram, now: int) -> dict[str, Any]:
     # DRAM may lag behind the cores, and finishes posted writes after them. So bandwidth is taken
     # over each bus's own time: up to where every burst that is counted ends, and no other begins.
     reached = min(cycle, dram.next_event // dram.period)
-    bus_cycles = [max(reached, channel.scheduler.chips.data_end) for channel in dram.channels]
+    bus_cycles = [max(reached, channel.scheduler.devices.data_end) for channel in dram.channels]
     moved = (counts["read_bursts"] + counts["write_bursts"] << dram.line_shift) // dram.bursts
     return {**counts, "bytes": moved, "bus_cycles": np.array(bus_cycles)}
 
 
 def _channel_counts(channel: Channel, cycle: int) -> dict[str, int]:
-    scheduler, chips = channel.scheduler, channel.scheduler.chips
+    scheduler, devices = channel.scheduler, channel.scheduler.devices
     idle_until = min(cycle, channel.next_cycle)
-    if chips.refresh_cycle < idle_until:
+    if devices.refresh_cycle < idle_until:
         # On a copy, because a request may yet arrive in the stretch that looks idle.
-        chips = copy.deepcopy(chips)
-        refresh_while_idle(chips, idle_until)
-    ranks = [chips.ranks[number] for number in range(len(chips.ranks))]
+        devices = copy.deepcopy(devices)
+        refresh_while_idle(devices, idle_until)
+    ranks = [devices.ranks[number] for number in range(len(devices.ranks))]
     owners = {
         channel: ("reads", "writes", "read_cycles", "forwarded_reads", "merged_requests"),
         scheduler: ("row_hits", "row_misses", "row_conflicts"),
-        chips: ("precharges", "refreshes", "read_bursts", "write_bursts"),
+        devices: ("precharges", "refreshes", "read_bursts", "write_bursts"),
     }
     return {name: getattr(owner, name) for owner, names in owners.items() for name in names} | {
         "activates": sum(rank.activates for rank in ranks),

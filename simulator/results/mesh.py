@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.engine.mesh import INJECT, PORTS, Mesh
+from simulator.engine.network.mesh import INJECT, PORTS, Mesh
 from simulator.results.statistic import Statistic
 
 STATISTICS = [

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.errors import InputError, unknown_name
 from simulator.machine.cache import CACHES
-from simulator.machine.settings import flatten
 from simulator.results.result import Result
 from simulator.results.writing import writing
+from simulator.settings.groups import flatten
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from simulator.engine.core import LONGEST_LATENCY
+from simulator.engine.core.state import LONGEST_LATENCY
 from simulator.machine.machine import Machine
-from simulator.machine.units import FEMTOSECONDS
-from simulator.plugins.source import Traits
+from simulator.records import Traits
 from simulator.results.statistic import Statistic
+from simulator.settings.units import FEMTOSECONDS
 
 RUN = [
     Statistic("threads", "Threads of all programs"),

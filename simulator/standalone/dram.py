@@ -7,15 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.engine.clock import NEVER
-from simulator.engine.dram import Dram, build_dram, flush_writes
 from simulator.engine.dram.replay import Replay, feed, run_before
+from simulator.engine.dram.system import Dram, build_dram, flush_writes
 from simulator.errors import InputError
 from simulator.machine.dram import DramSettings
 from simulator.machine.machine import Machine
-from simulator.machine.units import FEMTOSECONDS
-from simulator.plugins.source import Kind, Source
+from simulator.plugins.source import Source
+from simulator.records import Kind
 from simulator.results.dram import counters, statistics
 from simulator.results.result import Result
+from simulator.settings.units import FEMTOSECONDS
 
 LATEST_TIME = 9_000 * FEMTOSECONDS
 LOOK_AHEAD = 256  # requests that may wait for a full channel before they hold up the others
@@ -88,7 +89,7 @@ def _stats(counts: dict[str, Any], settings: DramSettings, cycles: int) -> dict[
 
 def _last_end(dram: Dram) -> int:
     """The cycle by which every read has returned and every write issued so far is done."""
-    return max(max(each.last_end, each.scheduler.chips.data_end) for each in dram.channels)
+    return max(max(each.last_end, each.scheduler.devices.data_end) for each in dram.channels)
 
 
 class _Requests:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from simulator.compiler import Table, Vector, compiled
-from simulator.engine.clock import Clock
-from simulator.engine.mesh import Mesh, build_mesh, deliver
+from simulator.engine.clock import Clock, period_of
+from simulator.engine.network.mesh import Mesh, build_mesh, deliver
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
 from simulator.machine.mesh import MeshSettings
@@ -100,7 +100,7 @@ def _frequency(machine: Machine) -> int:
 
 
 def _idle_mesh(machine: Machine) -> Mesh:
-    return build_mesh(mesh_of(machine), Clock.at(_frequency(machine)))
+    return build_mesh(mesh_of(machine), Clock(period=period_of(_frequency(machine))))
 
 
 def _chunks(source: Any, settings: MeshSettings) -> Iterable[Packets]:

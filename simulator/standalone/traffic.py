@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from simulator.errors import InputError
 from simulator.machine.mesh import MeshSettings
-from simulator.machine.settings import Settings, setting
+from simulator.settings.groups import Settings, setting
 from simulator.standalone.packets import MOST_FLITS, Packets
 
 CHUNK_PACKETS = 8192

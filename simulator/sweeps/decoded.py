@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from xopen import xopen
 
 from simulator.errors import InputError
-from simulator.plugins.source import Block, Source, Traits, Turns, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, Traits, Turns, skip_steps
 from simulator.results.writing import writing
 
 

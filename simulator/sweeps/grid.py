@@ -13,11 +13,11 @@ from simulator.driver.options import Options
 from simulator.driver.timeshare import share_cores
 from simulator.errors import InputError, unknown_name
 from simulator.machine.machine import Machine
-from simulator.machine.settings import Settings, dotted_keys, flatten, spelt
 from simulator.plugins.policy import Policy
 from simulator.plugins.source import Source
 from simulator.results.result import Result
 from simulator.results.runs import describe
+from simulator.settings.groups import Settings, dotted_keys, flatten, spelt
 from simulator.sweeps.names import Entry, map_programs, name_machines, name_sources, programs_of
 
 MOST_RUNS = 100_000

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator.compiler import code_digest
-from simulator.machine.settings import Settings
 from simulator.plugins.packages import PACKAGES, ROOT, hiding
 from simulator.plugins.policy import Choice, Policy
 from simulator.plugins.source import Source
+from simulator.settings.groups import Settings
 
 _STANDARD_LIBRARY = str(Path(os.__file__).parent)
 # These only draw finished results, so a change to them repeats no run.

@@ -11,9 +11,9 @@ from typing import Any, Self, TypeVar
 import cloudpickle
 
 from simulator.errors import InputError
-from simulator.machine.settings import Settings
 from simulator.plugins.packages import PACKAGES
 from simulator.plugins.policy import Choice
+from simulator.settings.groups import Settings
 from simulator.sweeps.identity import is_installed
 
 Group = TypeVar("Group", bound=Settings)

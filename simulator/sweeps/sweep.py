@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.errors import InputError, unknown_name
-from simulator.machine.settings import flatten
 from simulator.plugins.source import Source
 from simulator.results.result import Result
 from simulator.results.runs import Comparison, Outcome, Runs
+from simulator.settings.groups import flatten
 from simulator.simulation import simulate
 from simulator.sweeps.grid import Function, Run, expand
 from simulator.sweeps.identity import Identities, simulator_version

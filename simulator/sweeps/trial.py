@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from simulator.errors import InputError
-from simulator.plugins.source import Block, Kind, Source, Traits, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, Kind, Traits, skip_steps
 from simulator.results.runs import describe
 from simulator.simulation import simulate
 from simulator.sweeps.grid import Function, Run

@@ -1,6 +1,6 @@
 """Live workloads: ordinary numba code over traced arrays, run in step with the machine."""
 
-from simulator.compiler.marks import just_loaded, skippable, untraced
+from simulator.compiler.tracing.marks import just_loaded, skippable, untraced
 from simulator.threads.operations import compute
 from simulator.threads.program import Program, Thread
 from simulator.threads.recording import RunRecording

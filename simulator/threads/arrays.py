@@ -6,36 +6,35 @@ from typing import Any
 
 import numpy as np
 
-from simulator.driver.meters import Meter
+from simulator.driver.run import Meter, Run
 from simulator.driver.watchers import Events
 from simulator.engine.log import INVALIDATED, Event
-from simulator.plugins.replacement import FETCH
-from simulator.simulation import Simulation
+from simulator.plugins.replacement import is_demand
 from simulator.threads.program import Extent
 
 LINES_LISTED = 10
 
 
 class ArrayMeter(Meter):
-    def __init__(self, simulation: Simulation, extents: list[Extent], cores: Sequence[int]) -> None:
-        super().__init__(simulation)
+    def __init__(self, run: Run, extents: list[Extent], cores: Sequence[int]) -> None:
+        super().__init__(run)
         self.extents, self.cores = extents, cores
         self.starts = np.array([extent.address for extent in extents])
-        self.caches = list(simulation.machine.caches)
+        self.caches = list(run.machine.caches)
         self.first_level = next((n for n, name in enumerate(self.caches) if name != "l1i"), 0)
         self.counts = np.zeros((len(extents), len(self.caches), 2), np.int64)
         self.losses: collections.Counter[int] = collections.Counter()  # by line and core
-        self.prefix = f"{cores[0]}:" if len(simulation.sources) > 1 else ""
-        simulation.watch(self._count, Event.MISS | Event.INVALIDATED)
+        self.prefix = f"{cores[0]}:" if len(run.sources) > 1 else ""
+        run.watch(self._count, Event.MISS | Event.INVALIDATED)
 
     def _array_of(self, addresses: Any) -> Any:
         return np.maximum(np.searchsorted(self.starts, addresses, side="right") - 1, 0)
 
     def _count(self, events: Events) -> None:
-        if not self.simulation.measuring.triggered:
+        if not self.run.measuring.triggered:
             return
         core, level, address = events["core"], events["level"], events["address"]
-        counted = (events["kind"] <= FETCH) & (self.cores[0] <= core) & (core <= self.cores[-1])
+        counted = is_demand(events["kind"]) & (self.cores[0] <= core) & (core <= self.cores[-1])
         lost = events["event"] == INVALIDATED
         cell = (self._array_of(address) * len(self.caches) + level) * 2 + lost
         totals = np.bincount(cell[counted], minlength=self.counts.size)
@@ -46,17 +45,17 @@ class ArrayMeter(Meter):
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         """Two tables, as columns."""
-        self.simulation.driver.watchers.drain()
+        self.run.driver.watchers.drain()
         used = np.flatnonzero(self.counts.any(axis=(1, 2)))
         arrays: dict[str, list[Any]] = {"array": [self.extents[n].name for n in used]}
         for index, what in enumerate(["misses", "invalidations"]):
-            for level, (name, cache) in enumerate(self.simulation.machine.caches.items()):
+            for level, (name, cache) in enumerate(self.run.machine.caches.items()):
                 if name != "l1i" and not (index and cache.shared):
                     arrays[f"{name}.{what}"] = self.counts[used, level, index].tolist()
         return {f"{self.prefix}arrays": arrays, f"{self.prefix}contended_lines": self._contended()}
 
     def notes(self) -> Iterator[str]:
-        cores = [self.simulation.chip.cores[number] for number in self.cores]
+        cores = [self.run.chip.cores[number] for number in self.cores]
         if not any(core.loads.count + core.stores.count for core in cores):
             yield (
                 "The workload made no traced access. Make its arrays with program.array or "

@@ -4,35 +4,31 @@ import functools
 import json
 import typing
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from greenlet import getcurrent, greenlet
 from numba.core.errors import NumbaError
 
-from simulator.compiler import Rows
+from simulator.compiler import ABSENT, Rows
 from simulator.compiler.diagnosis import explain_failure, explain_refusal
 from simulator.compiler.hooks import call_hook, compile_hook
-from simulator.compiler.tape import Tape
+from simulator.compiler.tracing.tape import Tape
 from simulator.driver.deadlock import deadlock
 from simulator.engine.chip import NEEDS_RECORDS
-from simulator.engine.sync import TURNS
+from simulator.engine.core.synchronisation import TURNS
 from simulator.errors import InputError, PolicyError
-from simulator.plugins.source import Block
-from simulator.threads.operations import BARRIER, FREE, LOCK, LOCKS, Handle, NativeHandle
+from simulator.records import BARRIER, LOCK, Block
+from simulator.threads.operations import FREE, LOCKS, Handle, NativeHandle
 from simulator.threads.program import Program, Thread
 from simulator.threads.team import Member, Team, hand_over, take_up
 
-if TYPE_CHECKING:
-    from simulator.threads.workload import Workload
-
 # Long enough that a hand-over is rare, and short enough to stay in the host's caches.
 RECORDS_IN_ALL, LEAST_RECORDS = 2**15, 2**10
-ABSENT: Any = None
 
 
 class Execution:
-    def __init__(self, workload: "Workload", threads: int, seed: int, traced: bool) -> None:
+    def __init__(self, workload: Any, threads: int, seed: int, traced: bool) -> None:
         self.workload = workload
         capacity = max(RECORDS_IN_ALL // threads, LEAST_RECORDS)
         self.team = Team(
@@ -145,7 +141,7 @@ class Execution:
                 raise deadlock(self.workload.name, waits)
 
 
-def _run_thread(workload: "Workload", thread: Thread, data: Any, team: Team) -> None:
+def _run_thread(workload: Any, thread: Thread, data: Any, team: Team) -> None:
     """A greenlet's body. It must not refer to the execution, or dropping that would not end it."""
     # Begun by another thread, it would have that one's depth of recursion, and so on down the team.
     typing.cast(greenlet, getcurrent().parent).switch()
@@ -174,7 +170,7 @@ def _flush(thread: Handle) -> None:
     call_hook(thread.tape.hand_over, thread.tape)
 
 
-def _guarded(workload: "Workload", part: str, function: Callable[..., Any], *given: Any) -> Any:
+def _guarded(workload: Any, part: str, function: Callable[..., Any], *given: Any) -> Any:
     try:
         return function(*given)
     except InputError:

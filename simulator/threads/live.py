@@ -4,19 +4,17 @@ import functools
 import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from simulator.compiler.switching import entry_hook
+from simulator.compiler.tracing.switching import entry_hook
+from simulator.driver.run import Run
 from simulator.engine.chip import NEEDS_RECORDS
 from simulator.engine.loop import advance
 from simulator.errors import InputError
-from simulator.plugins.source import Block, Source, skip_steps
-from simulator.simulation import Simulation
+from simulator.plugins.source import Source
+from simulator.records import Block, skip_steps
 from simulator.threads.arrays import ArrayMeter
 from simulator.threads.execution import Execution
-
-if TYPE_CHECKING:
-    from simulator.threads.workload import Workload
 
 FILLS_PER_REPORT = 64
 
@@ -26,13 +24,13 @@ class LiveRun(Source):
 
     reads_ahead = False
 
-    def __init__(self, workload: "Workload", threads: int, seed: int) -> None:
+    def __init__(self, workload: Any, threads: int, seed: int) -> None:
         self.workload, self.threads = workload, threads
         self.name, self.traits = workload.name, workload.traits
         self.seed, self.attached = seed, False
 
-    def attach(self, simulation: Simulation) -> None:
-        driver = simulation.driver
+    def attach(self, run: Run) -> None:
+        driver = run.driver
         self._driver = weak = weakref.proxy(driver)  # which holds this source
         cores = [number for number, feed in enumerate(driver.feeds) if feed.source is self]
         if len(cores) != self.threads:
@@ -40,16 +38,17 @@ class LiveRun(Source):
                 f"{self.name} has {self.threads} threads, and each needs a core of its own; "
                 "set workload.threads lower, or cores higher"
             )
-        if simulation.options.fast_forward:
+        if run.options.fast_forward:
             self._check_may_pass_over()
         self.execution = Execution(self.workload, self.threads, self.seed, traced=True)
         self.attached, team = True, self.execution.team
-        team.simulated, team.chip, team.first_core = True, simulation.chip, cores[0]
-        simulation.chip.sync.takes_turns[cores] = True
-        if not (simulation.options.fast_forward or driver.feeds[cores[0]].pages):
+        team.simulated, team.chip, team.first_core = True, run.chip, cores[0]
+        for number in cores:
+            run.chip.cores[number].waiter.takes_turns = True
+        if not (run.options.fast_forward or driver.feeds[cores[0]].pages):
             driver.live |= {c: functools.partial(self._resume, c - cores[0]) for c in cores}
         self.execution.call_when_full(lambda: weak.on_refill(), FILLS_PER_REPORT)
-        simulation.meters.append(ArrayMeter(simulation, self.execution.program.extents, cores))
+        run.meters.append(ArrayMeter(run, self.execution.program.extents, cores))
 
     def _check_may_pass_over(self) -> None:
         if self.threads > 1:

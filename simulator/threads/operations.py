@@ -6,12 +6,10 @@ import numpy as np
 from numba.extending import overload
 
 from simulator.compiler import Struct, Vector, inlined
-from simulator.compiler.marks import is_traced, tape_of
-from simulator.compiler.tape import Tape, move_on, write
-from simulator.plugins.source import Kind, Operation
+from simulator.compiler.tracing.marks import is_traced, tape_of
+from simulator.compiler.tracing.tape import Tape, move_on, write
+from simulator.records import BARRIER, COMPUTE, LOAD, LOCK, STORE, UNLOCK, Operation
 
-LOAD, STORE, COMPUTE = Kind.LOAD.value, Kind.STORE.value, Kind.COMPUTE.value
-BARRIER, LOCK, UNLOCK = Kind.BARRIER.value, Kind.LOCK.value, Kind.UNLOCK.value
 INTEGER, MULTIPLY, DIVIDE, FLOAT, FLOAT_DIVIDE = (operation.value for operation in Operation)
 
 # The barrier's word and each lock's lie far enough apart to share no line.

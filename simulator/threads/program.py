@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from simulator.compiler import cached
-from simulator.compiler.tape import Tape
-from simulator.compiler.traced import TracedArray
+from simulator.compiler.tracing.tape import Tape
+from simulator.compiler.tracing.types import TracedArray
 from simulator.errors import InputError
 from simulator.threads.operations import (
     BARRIER_WORD,

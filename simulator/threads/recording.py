@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from simulator.errors import InputError
-from simulator.plugins.source import Block, Kind, Source, skip_steps
+from simulator.plugins.source import Source
+from simulator.records import Block, Kind, skip_steps
 from simulator.simulation import Simulation
 from simulator.threads.live import LiveRun
 

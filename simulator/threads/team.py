@@ -8,10 +8,10 @@ from typing import Final
 
 from simulator.compiler import Rows, Struct, inlined
 from simulator.compiler.hooks import Hook, call_hook
-from simulator.compiler.switching import call_python
-from simulator.compiler.tape import Tape
+from simulator.compiler.tracing.switching import call_python
+from simulator.compiler.tracing.tape import Tape
 from simulator.engine.chip import NEEDS_RECORDS, Chip
-from simulator.engine.skipper import ENDLESS, sure_to_load
+from simulator.engine.core.skipping import ENDLESS
 
 
 class Member(Struct):
@@ -45,7 +45,7 @@ def hand_over(team: Team, tape: Tape) -> int:
     member = team.members[number]
     member.filled = tape.cursor - number * team.capacity
     if team.simulated:
-        team.chip.skipper.budgets[team.first_core + number].just_skipped = False
+        team.chip.cores[team.first_core + number].skipper.just_skipped = False
     following = _drive(team, tape, number) if team.drives else team.home
     if following != member.switch:
         call_python(following)
@@ -80,6 +80,7 @@ def take_up(team: Team, tape: Tape) -> int:
     tape.cursor, tape.end = start + member.filled, start + team.capacity
     tape.unskipped, tape.skipped = ENDLESS, False
     if team.simulated:
-        budget = team.chip.skipper.budgets[team.first_core + team.current]
-        tape.unskipped, tape.skipped = sure_to_load(budget), budget.just_skipped
+        skipper = team.chip.cores[team.first_core + team.current].skipper
+        tape.unskipped = 0 if skipper.following else max(skipper.gap, 0)
+        tape.skipped = skipper.just_skipped
     return 0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
-from simulator.plugins.lookup import look_up, registered
+from simulator.plugins.registry import look_up, registered
 from simulator.sweeps.sweep import Sweep
 from simulator.threads.workload import Workload
 

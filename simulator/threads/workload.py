@@ -7,8 +7,9 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
-from simulator.machine.settings import Settings, setting
-from simulator.plugins.source import Block, Source, Traits
+from simulator.plugins.source import Source
+from simulator.records import Block, Traits
+from simulator.settings.groups import Settings, setting
 from simulator.threads.execution import Execution
 from simulator.threads.live import LiveRun
 from simulator.threads.program import Program, Thread

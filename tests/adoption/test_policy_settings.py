@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from simulator import Machine, simulate
-from simulator.machine.settings import dotted_keys
 from simulator.plugins import Kind
-from simulator.plugins.lookup import look_up, registered
+from simulator.plugins.registry import look_up, registered
+from simulator.settings.groups import dotted_keys
 from tests.adoption.helpers import BASE, MESH
 from traces import from_arrays, sample_trace
 

@@ -7,7 +7,7 @@ level, and fail when a new key has no case.
 import pytest
 
 from simulator import Machine, simulate
-from simulator.machine.settings import dotted_keys
+from simulator.settings.groups import dotted_keys
 from tests.adoption.helpers import BASE, MESH, Restless, busy_program
 from tests.engine.helpers import cache
 

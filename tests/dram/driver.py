@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 from simulator.engine.clock import NEVER
-from simulator.engine.dram import build_dram, flush_writes, step, submit
+from simulator.engine.dram.system import build_dram, flush_writes, run_until, submit
 from simulator.machine.dram import DramSettings
 from simulator.results.dram import counters
 from tests.dram.checker import decode
@@ -21,12 +21,12 @@ class Memory:
         self.dram = build_dram(self.settings, line, len(requests) + 8)
         self.requests, self.ends = list(requests), {}
         for channel in self.dram.channels:
-            channel.scheduler.chips.log = np.zeros((16 * len(requests) + 512, 4), np.int64)
+            channel.scheduler.devices.log = np.zeros((16 * len(requests) + 512, 4), np.int64)
         for token, (cycle, write, address) in enumerate(requests):
             submit(self.dram, address, write, cycle * self.dram.period, token)
 
     def run(self, horizon=NEVER - 1):
-        while (answer := step(self.dram, horizon))[0] >= 0:
+        while (answer := run_until(self.dram, horizon))[0] >= 0:
             assert answer[0] not in self.ends
             self.ends[answer[0]] = answer[1] // self.dram.period
         return self
@@ -44,9 +44,9 @@ class Memory:
         return counts | {"bus_cycles": counts["bus_cycles"].tolist()}
 
     def commands(self, channel=0):
-        chips = self.dram.channels[channel].scheduler.chips
-        assert chips.logged < len(chips.log)
-        return decode(chips.log[: chips.logged], self.settings.part)
+        devices = self.dram.channels[channel].scheduler.devices
+        assert devices.logged < len(devices.log)
+        return decode(devices.log[: devices.logged], self.settings.part)
 
 
 def busy_traffic(count=2500, seed=0):

@@ -7,7 +7,7 @@ import pytest
 
 from simulator import InputError
 from simulator.engine.clock import NEVER
-from simulator.engine.dram import build_dram, channel_of, flush_writes, row_is_open, submit
+from simulator.engine.dram.system import build_dram, channel_of, flush_writes, row_is_open, submit
 from simulator.machine.dram import DramSettings
 from simulator.results.dram import STATISTICS, statistics
 from tests.dram.driver import READ, WRITE, Memory, busy_traffic

@@ -120,7 +120,7 @@ def timed_machines(draw, cores):
         cores=cores,
         lead=draw(st.sampled_from([0, 7, 1000])),
         core=core,
-        coherence={"protocol": draw(st.sampled_from(["moesi", "moesi", "mesi", "msi"]))},
+        coherence={"protocol": draw(st.sampled_from(["moesi", "moesi", "mesi", "msi", "mesif"]))},
         **caches,
         **{name: part for name, part in parts.items() if draw(st.booleans())},
     )

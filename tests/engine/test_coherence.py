@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 
 from benchmarks.validation.lead import PATTERNS, lead_errors
 from simulator import InputError, Machine, Simulation, simulate
-from simulator.engine.cache import STATE
-from simulator.engine.protocol import EXCLUSIVE, MODIFIED, OWNED, SHARED
+from simulator.compiler import USED
+from simulator.engine.cache.state import STATE
+from simulator.engine.coherence.directory import OWNER, SHARERS
+from simulator.engine.coherence.protocol import EXCLUSIVE, FORWARD, MODIFIED, OWNED, SHARED
 from tests.engine.helpers import (
     A,
     B,
@@ -20,7 +22,7 @@ from tests.engine.helpers import (
     timed_machines,
 )
 
-LETTERS = {SHARED: "S", EXCLUSIVE: "E", OWNED: "O", MODIFIED: "M"}
+LETTERS = {SHARED: "S", FORWARD: "F", EXCLUSIVE: "E", OWNED: "O", MODIFIED: "M"}
 
 
 def held(view):
@@ -36,27 +38,28 @@ def copies(chip):
     for core in chip.cores:
         for view in core.private:
             for line, state in held(view).items():
-                holders = lines.setdefault(line, {})
-                holders[core.number] = max(holders.get(core.number, 0), state)
+                sharers = lines.setdefault(line, {})
+                sharers[core.number] = max(sharers.get(core.number, 0), state)
     return lines
 
 
 def check_invariants(simulation):
     chip, lines = simulation.chip, copies(simulation.chip)
     tracked = {}
-    for index in np.flatnonzero(chip.directory.entries.column("line") >= 0):
-        entry, bits = chip.directory.entries[index], int(chip.directory.holders[index, 0])
-        tracked[entry.line] = ({n for n in range(len(chip.cores)) if bits >> n & 1}, entry.owner)
+    rows = chip.directory.entries.rows
+    for entry in rows[rows[:, USED] != 0].tolist():
+        sharers = {n for n in range(len(chip.cores)) if entry[SHARERS] >> n & 1}
+        tracked[entry[0]] = sharers, entry[OWNER] - 1
     assert tracked.keys() == lines.keys()
-    for line, holders in lines.items():
-        owners = [core for core, state in holders.items() if state != SHARED]
-        assert tracked[line] == (set(holders), owners[0] if owners else -1)
+    for line, sharers in lines.items():
+        owners = [core for core, state in sharers.items() if state != SHARED]
+        assert tracked[line] == (set(sharers), owners[0] if owners else -1)
         assert len(owners) <= 1
-        if {EXCLUSIVE, MODIFIED} & set(holders.values()):
-            assert len(holders) == 1
+        if {EXCLUSIVE, MODIFIED} & set(sharers.values()):
+            assert len(sharers) == 1
     for core in chip.cores:
         for level in core.caches:
-            for upper in core.caches[: level.level] if level.inclusive else ():
+            for upper in core.caches[: level.level] if level.rules.inclusive else ():
                 assert held(upper).keys() <= held(level).keys()
 
 
@@ -67,9 +70,9 @@ def states_after(steps, protocol="moesi"):
         functional=True,
     )
     simulation.run()
-    holders = copies(simulation.chip).get(A // 64, {})
+    sharers = copies(simulation.chip).get(A // 64, {})
     return "".join(
-        LETTERS.get(holders.get(core), "I") for core in range(len(simulation.chip.cores))
+        LETTERS.get(sharers.get(core), "I") for core in range(len(simulation.chip.cores))
     )
 
 
@@ -91,8 +94,24 @@ def test_textbook_transitions(steps, moesi, mesi, msi):
     assert [states_after(steps, name) for name in ("moesi", "mesi", "msi")] == [moesi, mesi, msi]
 
 
+@pytest.mark.parametrize(
+    ("steps", "states"),
+    [("0r", "E"), ("0r 1r", "SF"), ("0r 1r 2r", "SSF"), ("0w 1r", "SF"), ("0r 1r 1w", "IM")],
+)
+def test_under_mesif_the_latest_reader_forwards(steps, states):
+    steps = [(int(core), kind, A) for core, kind in steps.split()]
+    assert states_after(steps, "mesif") == states
+
+
+@pytest.mark.parametrize(("protocol", "forwards"), [("mesi", 1), ("mesif", 2)])
+def test_forward_saves_a_read_of_memory(protocol, forwards):
+    machine = Machine(cores=3, l1d=cache(1, 1), coherence={"protocol": protocol})
+    stats = simulate(in_order([(n, "r", A) for n in range(3)]), machine, functional=True).stats
+    assert (stats["coherence.forwards"], stats["memory.reads"]) == (forwards, 3 - forwards)
+
+
 @settings(max_examples=150)
-@given(hierarchies(one_line_size=True), st.sampled_from(["moesi", "mesi", "msi"]), seeds)
+@given(hierarchies(one_line_size=True), st.sampled_from(["moesi", "mesi", "msi", "mesif"]), seeds)
 def test_every_load_would_see_the_latest_store(caches, protocol, seed):
     """Follows which cores have the newest value of each line, and whether it could be lost."""
     rng = np.random.default_rng(seed)
@@ -115,9 +134,9 @@ def test_every_load_would_see_the_latest_store(caches, protocol, seed):
         newest[line] = {core} if kind == "w" else newest.get(line, set()) | {core}
         unsaved = (unsaved | ({line} if kind == "w" else set())) - set(written)
         written.clear()
-        for other, holders in lines.items():
-            assert set(holders) <= newest[other], "a copy survived another core's store"
-        views = [view for each in simulation.chip.cores for view in each.caches[:-1]]
+        for other, sharers in lines.items():
+            assert set(sharers) <= newest[other], "a copy survived another core's store"
+        views = [view for each in simulation.chip.cores for view in each.caches]
         dirty = {other for view in views for other, state in held(view).items() if state >= OWNED}
         assert unsaved <= dirty, "a store was lost"
 

@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from simulator import Machine, Simulation, simulate
-from simulator.engine.hits import stays_in_l1
+from simulator.engine.cache.hits import stays_in_l1
 from simulator.engine.log import Event
 from simulator.plugins import BYPASS, Replacement, counter, register
 from tests.engine.helpers import A, Records, cache, random_programs, timed_machines

@@ -35,7 +35,7 @@ def test_dropping_a_run_frees_its_chip_with_no_collection(preset, changes, optio
         simulation = Simulation(sample_trace(), machine, limit=5000, **options)
         simulation.run_for(steps)
         result = simulation.result()
-        lines = weakref.ref(simulation.chip.cores[0].caches[-2].lines)
+        lines = weakref.ref(simulation.chip.cores[0].caches[-1].lines)
         del simulation
     assert lines() is None
     assert result.stats["instructions"] > 0

@@ -107,7 +107,7 @@ def test_a_run_past_the_time_limit_is_refused():
 
 def test_banks_are_spread_over_a_larger_mesh():
     machine = Machine.load("mesh32").set({"mesh.rows": 16, "mesh.columns": 16})
-    rows, columns = divmod(Simulation(reads(A), machine).chip.cores[0].caches[2].bank_nodes, 16)
+    rows, columns = divmod(Simulation(reads(A), machine).chip.cores[0].caches[2].banks.nodes, 16)
     assert sorted([len(set(rows)), len(set(columns))]) == [4, 8]
 
 

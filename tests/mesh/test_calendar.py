@@ -4,7 +4,7 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simulator.engine.calendar import LONG_WAIT, SPAN, build_calendar, reserve
+from simulator.engine.network.calendar import LONG_WAIT, SPAN, build_calendar, reserve
 
 
 def naive_reserve(busy, cycle, length):

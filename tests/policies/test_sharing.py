@@ -74,7 +74,7 @@ def test_no_store_is_lost(machine, seed):
         check_invariants(simulation)
         if kind == "w":
             assert copies(simulation.chip).get(address // 32, {}).keys() <= {core}
-        views = [view for each in simulation.chip.cores for view in each.caches[:-1]]
+        views = [view for each in simulation.chip.cores for view in each.caches]
         assert unsaved <= {n for view in views for n, state in held(view).items() if state >= OWNED}
 
 

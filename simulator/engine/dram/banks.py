@@ -1,4 +1,4 @@
-"""The chips of one channel: what each command does, and how long it bars the others.
+"""The DRAM devices of one channel: what each command does, and how long it bars the others.
 
 A field named `*_at` is the first cycle in which that command is legal.
 """
@@ -65,7 +65,7 @@ class Rank(Struct):
     open_cycles: int = 0
 
 
-class Chips(Struct):
+class Devices(Struct):
     timing: Timing
     banks: Rows[Bank]
     groups: Rows[Group]
@@ -103,7 +103,7 @@ def _bus_gaps(device: Device) -> dict[int, list[list[int]]]:
     }
 
 
-def build_chips(settings: DramSettings) -> Chips:
+def build_devices(settings: DramSettings) -> Devices:
     device = settings.part
     banks = Rows(Bank, device.banks)
     groups = Rows(Group, device.ranks * device.bank_groups)
@@ -116,7 +116,7 @@ def build_chips(settings: DramSettings) -> Chips:
     gaps = _bus_gaps(device)
     direct = ("tRCD", "tRP", "tRAS", "tRC", "tRTP", "tRRD_S", "tRRD_L", "tFAW", "tRFC")
     interval = device.tREFI // device.ranks if settings.refresh else NO_CYCLE
-    return Chips(
+    return Devices(
         timing=Timing(
             write_to_precharge=device.CWL + device.burst_cycles + device.tWR,
             read_to_data_end=device.CL + device.burst_cycles,
@@ -138,32 +138,32 @@ def build_chips(settings: DramSettings) -> Chips:
 
 
 @inlined
-def _record(chips: Chips, cycle: int, command: int, number: int) -> None:
-    if chips.logged < len(chips.log):
-        chips.log[chips.logged, 0] = cycle
-        chips.log[chips.logged, 1] = command
-        chips.log[chips.logged, 2] = number
-        chips.log[chips.logged, 3] = chips.banks[number].row
-        chips.logged += 1
+def _record(devices: Devices, cycle: int, command: int, number: int) -> None:
+    if devices.logged < len(devices.log):
+        devices.log[devices.logged, 0] = cycle
+        devices.log[devices.logged, 1] = command
+        devices.log[devices.logged, 2] = number
+        devices.log[devices.logged, 3] = devices.banks[number].row
+        devices.logged += 1
 
 
 @inlined
-def activate(chips: Chips, number: int, row: int, cycle: int) -> None:
-    timing, bank = chips.timing, chips.banks[number]
+def activate(devices: Devices, number: int, row: int, cycle: int) -> None:
+    timing, bank = devices.timing, devices.banks[number]
     bank.row, bank.accesses = row, 0
     bank.access_at = cycle + timing.tRCD
     bank.precharge_at = cycle + timing.tRAS
     bank.activate_at = cycle + timing.tRC
-    _record(chips, cycle, ACTIVATE, number)
+    _record(devices, cycle, ACTIVATE, number)
 
-    rank = chips.ranks[bank.rank]
-    chips.window_ends[bank.rank, rank.activates & 3] = cycle + timing.tFAW
+    rank = devices.ranks[bank.rank]
+    devices.window_ends[bank.rank, rank.activates & 3] = cycle + timing.tFAW
     rank.activates += 1
-    window_end = chips.window_ends[bank.rank, rank.activates & 3]
-    first = bank.rank * chips.groups_per_rank
-    for other in range(first, first + chips.groups_per_rank):
+    window_end = devices.window_ends[bank.rank, rank.activates & 3]
+    first = bank.rank * devices.groups_per_rank
+    for other in range(first, first + devices.groups_per_rank):
         gap = timing.tRRD_L if other == bank.group else timing.tRRD_S
-        group = chips.groups[other]
+        group = devices.groups[other]
         group.activate_at = max(group.activate_at, cycle + gap, window_end)
 
     if rank.open_banks == 0 and cycle > rank.open_until:
@@ -173,87 +173,87 @@ def activate(chips: Chips, number: int, row: int, cycle: int) -> None:
 
 
 @inlined
-def access(chips: Chips, number: int, write: bool, cycle: int) -> None:
+def access(devices: Devices, number: int, write: bool, cycle: int) -> None:
     """Read or write one burst of the open row."""
-    timing, bank = chips.timing, chips.banks[number]
+    timing, bank = devices.timing, devices.banks[number]
     recovery = timing.write_to_precharge if write else timing.tRTP
     bank.precharge_at = max(bank.precharge_at, cycle + recovery)
-    chips.data_end = cycle + (timing.write_to_data_end if write else timing.read_to_data_end)
-    chips.write_bursts += write
-    chips.read_bursts += not write
-    _record(chips, cycle, WRITE if write else READ, number)
+    devices.data_end = cycle + (timing.write_to_data_end if write else timing.read_to_data_end)
+    devices.write_bursts += write
+    devices.read_bursts += not write
+    _record(devices, cycle, WRITE if write else READ, number)
     earlier = 2 * bank.group + write
-    for other in range(len(chips.groups)):
-        group = chips.groups[other]
-        group.read_at = max(group.read_at, cycle + chips.bus_gaps[earlier, 2 * other])
-        group.write_at = max(group.write_at, cycle + chips.bus_gaps[earlier, 2 * other + 1])
+    for other in range(len(devices.groups)):
+        group = devices.groups[other]
+        group.read_at = max(group.read_at, cycle + devices.bus_gaps[earlier, 2 * other])
+        group.write_at = max(group.write_at, cycle + devices.bus_gaps[earlier, 2 * other + 1])
 
 
 @inlined
-def precharge(chips: Chips, number: int, command: int, cycle: int) -> None:
+def precharge(devices: Devices, number: int, command: int, cycle: int) -> None:
     """Close a row. An AUTO_PRECHARGE is issued ahead of the cycle in which it happens."""
-    _record(chips, cycle, command, number)
-    bank = chips.banks[number]
-    rank = chips.ranks[bank.rank]
+    _record(devices, cycle, command, number)
+    bank = devices.banks[number]
+    rank = devices.ranks[bank.rank]
     bank.row = CLOSED
-    bank.activate_at = max(bank.activate_at, cycle + chips.timing.tRP)
+    bank.activate_at = max(bank.activate_at, cycle + devices.timing.tRP)
     rank.refresh_at = max(rank.refresh_at, bank.activate_at)
     rank.open_banks -= 1
     rank.open_until = max(rank.open_until, cycle)
-    chips.precharges += 1
+    devices.precharges += 1
 
 
 @inlined
-def _next_for_refresh(chips: Chips, cycle: int) -> tuple[int, int]:
+def _next_for_refresh(devices: Devices, cycle: int) -> tuple[int, int]:
     """From `cycle` on, when the due rank next takes a command, and the bank that it closes."""
-    rank = chips.ranks[chips.refresh_rank]
-    first = chips.refresh_rank * chips.banks_per_rank
+    rank = devices.ranks[devices.refresh_rank]
+    first = devices.refresh_rank * devices.banks_per_rank
     if rank.open_banks == 0:
         return max(rank.refresh_at, cycle), first
     soonest, chosen = NO_CYCLE, first
-    for number in range(first, first + chips.banks_per_rank):
-        bank = chips.banks[number]
+    for number in range(first, first + devices.banks_per_rank):
+        bank = devices.banks[number]
         if bank.row != CLOSED and max(bank.precharge_at, cycle) < soonest:
             soonest, chosen = max(bank.precharge_at, cycle), number
     return soonest, chosen
 
 
 @outlined
-def advance_refresh(chips: Chips) -> bool:
+def advance_refresh(devices: Devices) -> bool:
     """Do what refresh does in `refresh_cycle`, and say whether it took the command bus."""
-    cycle = chips.refresh_cycle
-    ready, number = _next_for_refresh(chips, cycle)
+    cycle = devices.refresh_cycle
+    ready, number = _next_for_refresh(devices, cycle)
     if ready > cycle:
-        chips.refresh_cycle = ready
+        devices.refresh_cycle = ready
         return False
-    if chips.banks[number].row != CLOSED:
-        precharge(chips, number, PRECHARGE, cycle)
-        chips.refresh_cycle = cycle + 1
+    if devices.banks[number].row != CLOSED:
+        precharge(devices, number, PRECHARGE, cycle)
+        devices.refresh_cycle = cycle + 1
         return True
-    _record(chips, cycle, REFRESH, number)
-    chips.refreshes += 1
-    chips.ranks[chips.refresh_rank].refresh_at = cycle + chips.timing.tRFC
-    for each in range(number, number + chips.banks_per_rank):
-        chips.banks[each].activate_at = cycle + chips.timing.tRFC
-    chips.refresh_rank = (chips.refresh_rank + 1) % len(chips.ranks)
-    chips.refresh_due += chips.refresh_interval
-    chips.refresh_cycle = max(chips.refresh_due, cycle + 1)
+    _record(devices, cycle, REFRESH, number)
+    devices.refreshes += 1
+    devices.ranks[devices.refresh_rank].refresh_at = cycle + devices.timing.tRFC
+    for each in range(number, number + devices.banks_per_rank):
+        devices.banks[each].activate_at = cycle + devices.timing.tRFC
+    devices.refresh_rank = (devices.refresh_rank + 1) % len(devices.ranks)
+    devices.refresh_due += devices.refresh_interval
+    devices.refresh_cycle = max(devices.refresh_due, cycle + 1)
     return True
 
 
 @outlined
-def refresh_while_idle(chips: Chips, until: int) -> None:
+def refresh_while_idle(devices: Devices, until: int) -> None:
     """Catch up on the refreshes before cycle `until`, however many, in bounded time."""
-    ranks = len(chips.ranks)
+    ranks = len(devices.ranks)
     punctual = 0
-    while chips.refresh_cycle < until:
-        due, cycle = chips.refresh_due, chips.refresh_cycle
-        advance_refresh(chips)
-        punctual = punctual + 1 if cycle == due and chips.refresh_due != due else 0
+    while devices.refresh_cycle < until:
+        due, cycle = devices.refresh_due, devices.refresh_cycle
+        advance_refresh(devices)
+        punctual = punctual + 1 if cycle == due and devices.refresh_due != due else 0
         if punctual == ranks:
             # Every row is closed, so each round repeats the last. Only the final one is run.
-            period = ranks * chips.refresh_interval
-            rounds = max((until - chips.refresh_due) // period - 1, 0)
-            chips.refreshes += rounds * ranks
-            chips.refresh_due += rounds * period
-            chips.refresh_cycle = chips.refresh_due
+            period = ranks * devices.refresh_interval
+            rounds = max((until - devices.refresh_due) // period - 1, 0)
+            devices.refreshes += rounds * ranks
+            devices.refresh_due += rounds * period
+            devices.refresh_cycle = devices.refresh_due

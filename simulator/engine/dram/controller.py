@@ -8,7 +8,7 @@ which none of these can happen are never visited.
 from simulator.compiler import Struct, inlined, outlined, shift_right, unlikely
 from simulator.engine.dram.banks import NO_CYCLE, advance_refresh, refresh_while_idle
 from simulator.engine.dram.requests import (
-    NONE,
+    NO_REQUEST,
     Pool,
     Queue,
     add_pending,
@@ -42,7 +42,7 @@ class Channel(Struct):
     write_limit: int
     bank_limit: int
     idle_drain: int
-    arrivals: int = NONE  # the root of a heap
+    arrivals: int = NO_REQUEST  # the root of a heap
     repeats: int = 0
     draining: int = 0  # writes left in this drain
     unmoved_writes: int = 0  # among the arrivals or in the buffer
@@ -76,7 +76,7 @@ def build_channel(settings: DramSettings, pool: Pool, answered: Queue) -> Channe
 @inlined
 def _admission_cycle(channel: Channel) -> int:
     """A full queue holds back the earliest arrival, and so all those behind it."""
-    if channel.arrivals == NONE:
+    if channel.arrivals == NO_REQUEST:
         return NO_CYCLE
     request = channel.pool.requests[channel.arrivals]
     if request.write:
@@ -90,7 +90,7 @@ def _admission_cycle(channel: Channel) -> int:
 def plan(channel: Channel) -> None:
     """Find the next cycle in which something can happen. Idle banks refresh in arrears."""
     scheduler = channel.scheduler
-    refresh = scheduler.chips.refresh_cycle if scheduler.busy else NO_CYCLE
+    refresh = scheduler.devices.refresh_cycle if scheduler.busy else NO_CYCLE
     channel.next_cycle = min(
         _admission_cycle(channel), channel.move_cycle, scheduler.next_cycle, refresh
     )
@@ -121,8 +121,8 @@ def _admit(channel: Channel, cycle: int) -> None:
     channel.last_end = max(channel.last_end, cycle + 1)
     found = find_pending(pool, request.line)
     earlier = pool.requests[found]
-    if found == NONE or (request.write and not earlier.write):
-        request.after_read = found != NONE
+    if found == NO_REQUEST or (request.write and not earlier.write):
+        request.after_read = found != NO_REQUEST
         add_pending(pool, index)
         append(pool, channel.write_buffer if request.write else channel.read_queue, index)
     elif request.write:
@@ -147,22 +147,22 @@ def _complete(channel: Channel, index: int, cycle: int) -> None:
         channel.writes += 1
         release(pool, index)
         return
-    while index != NONE:
-        _answer(channel, index, cycle + channel.scheduler.chips.timing.read_to_data_end)
+    while index != NO_REQUEST:
+        _answer(channel, index, cycle + channel.scheduler.devices.timing.read_to_data_end)
         index = pool.requests[index].repeat
-        channel.repeats -= index != NONE
+        channel.repeats -= index != NO_REQUEST
 
 
 @inlined
 def _oldest_with_room(channel: Channel, queue: Queue) -> tuple[int, int]:
     """The oldest request whose bank queue has room, and the one before it."""
     scheduler = channel.scheduler
-    previous, index = NONE, queue.head
-    while index != NONE:
+    previous, index = NO_REQUEST, queue.head
+    while index != NO_REQUEST:
         request = channel.pool.requests[index]
         if scheduler.queues[request.bank].length < channel.bank_limit:
             break
-        previous, index = index, NONE if scheduler.in_order else request.next
+        previous, index = index, NO_REQUEST if scheduler.in_order else request.next
     return index, previous
 
 
@@ -174,14 +174,14 @@ def _move(channel: Channel) -> bool:
         idle = queue.length > channel.idle_drain and channel.scheduler.busy == 0
         if idle or queue.length == channel.write_limit or channel.flushing:
             channel.draining = queue.length
-    index = previous = NONE
+    index = previous = NO_REQUEST
     if channel.draining:
         index, previous = _oldest_with_room(channel, queue)
     # A write waits for an earlier read of its line, so reads must keep moving meanwhile.
     if channel.draining == 0 or channel.pool.requests[index].after_read:
         queue = channel.read_queue
         index, previous = _oldest_with_room(channel, queue)
-    if index == NONE:
+    if index == NO_REQUEST:
         return False
     if channel.pool.requests[index].write:
         channel.draining -= 1
@@ -194,13 +194,13 @@ def _move(channel: Channel) -> bool:
 @outlined
 def _refresh(scheduler: Scheduler, cycle: int) -> None:
     """Give refresh its turn, ahead of any request."""
-    chips = scheduler.chips
-    refresh_while_idle(chips, cycle)
-    took_bus = chips.refresh_cycle == cycle and advance_refresh(chips)
+    devices = scheduler.devices
+    refresh_while_idle(devices, cycle)
+    took_bus = devices.refresh_cycle == cycle and advance_refresh(devices)
     scheduler.barred = 0
-    if chips.refresh_due <= cycle:
-        rank = shift_right(-1, 64 - chips.banks_per_rank)
-        scheduler.barred = rank << (chips.refresh_rank * chips.banks_per_rank)
+    if devices.refresh_due <= cycle:
+        rank = shift_right(-1, 64 - devices.banks_per_rank)
+        scheduler.barred = rank << (devices.refresh_rank * devices.banks_per_rank)
     review_all(scheduler)
     choose_next(scheduler, cycle + took_bus)
 
@@ -212,12 +212,12 @@ def run_cycle(channel: Channel) -> int:
     admits = _admission_cycle(channel) <= cycle
     if admits:
         _admit(channel, cycle)
-    if unlikely(scheduler.chips.refresh_cycle <= cycle):
+    if unlikely(scheduler.devices.refresh_cycle <= cycle):
         _refresh(scheduler, cycle)
     issues = scheduler.next_cycle == cycle
     if issues:
         served = issue(scheduler)
-        if served != NONE:
+        if served != NO_REQUEST:
             _complete(channel, served, cycle)
     moved = _move(channel)
     if issues or moved:

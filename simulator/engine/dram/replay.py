@@ -4,8 +4,8 @@ import numpy as np
 
 from simulator.compiler import Struct, Vector, compiled
 from simulator.engine.dram.banks import NO_CYCLE
-from simulator.engine.dram.system import Dram, step, submit_in_cycle
-from simulator.plugins.source import Kind
+from simulator.engine.dram.system import Dram, run_until, submit_in_cycle
+from simulator.records import Kind
 
 TIME = int(Kind.TIME)
 WRITES = 1 << Kind.STORE | 1 << Kind.WRITEBACK
@@ -22,7 +22,7 @@ class Replay(Struct):
 def run_before(dram: Dram, cycle: int) -> None:
     """Run every event before a cycle."""
     while dram.next_event < cycle * dram.period:
-        step(dram, cycle * dram.period - 1)
+        run_until(dram, cycle * dram.period - 1)
 
 
 @compiled
@@ -41,7 +41,7 @@ def feed(replay: Replay, kinds: Vector[np.uint8], addresses: Vector[np.int64], p
             continue
         run_before(dram, min(replay.stamp, pause))
         while dram.backlog == dram.capacity and dram.next_event < pause * dram.period:
-            step(dram, dram.next_event)
+            run_until(dram, dram.next_event)
         if replay.stamp >= pause or dram.backlog == dram.capacity:
             return position
         submit_in_cycle(dram, addresses[position], write, replay.stamp, 0)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from simulator.compiler import Rows, Struct, Vector, inlined, shift_right
+from simulator.compiler import Rows, Struct, Vector, inlined, spread
 
-NONE = 0  # no request has this index, so a new pool needs no initialising
+NO_REQUEST = 0  # no request has this index, so a new pool needs no initialising
 
 
-class Request(Struct):
+class DramRequest(Struct):
     line: int
     write: bool
     token: int
@@ -26,23 +26,23 @@ class Request(Struct):
 
 
 class Queue(Struct):
-    head: int = NONE
-    tail: int = NONE
+    head: int = NO_REQUEST
+    tail: int = NO_REQUEST
     length: int = 0
 
 
 class Pool(Struct):
-    requests: Rows[Request]
+    requests: Rows[DramRequest]
     buckets: Vector[np.int64]  # admitted requests, hashed by line
     hash_shift: int
-    free: int = NONE
+    free: int = NO_REQUEST
     used: int = 0  # the highest index ever handed out
 
 
 def build_pool(waiting: int, admitted: int) -> Pool:
     bits = min(admitted.bit_length() + 1, 14)
     return Pool(
-        requests=Rows(Request, 1 + waiting + admitted),
+        requests=Rows(DramRequest, 1 + waiting + admitted),
         buckets=np.zeros(1 << bits, np.int64),
         hash_shift=64 - bits,
     )
@@ -51,7 +51,7 @@ def build_pool(waiting: int, admitted: int) -> Pool:
 @inlined
 def allocate(pool: Pool) -> int:
     index = pool.free
-    if index == NONE:
+    if index == NO_REQUEST:
         pool.used += 1
         return pool.used
     pool.free = pool.requests[index].next
@@ -66,7 +66,7 @@ def release(pool: Pool, index: int) -> None:
 
 @inlined
 def append(pool: Pool, queue: Queue, index: int) -> None:
-    pool.requests[index].next = NONE
+    pool.requests[index].next = NO_REQUEST
     if queue.length:
         pool.requests[queue.tail].next = index
     else:
@@ -77,7 +77,7 @@ def append(pool: Pool, queue: Queue, index: int) -> None:
 
 @inlined
 def remove(pool: Pool, queue: Queue, index: int, previous: int) -> None:
-    if previous == NONE:
+    if previous == NO_REQUEST:
         queue.head = pool.requests[index].next
     else:
         pool.requests[previous].next = pool.requests[index].next
@@ -87,7 +87,7 @@ def remove(pool: Pool, queue: Queue, index: int, previous: int) -> None:
 
 
 @inlined
-def _is_earlier(first: Request, second: Request) -> bool:
+def _is_earlier(first: DramRequest, second: DramRequest) -> bool:
     if first.arrival != second.arrival:
         return first.arrival < second.arrival
     return first.order < second.order
@@ -96,38 +96,33 @@ def _is_earlier(first: Request, second: Request) -> bool:
 @inlined
 def meld(pool: Pool, first: int, second: int) -> int:
     """Join two skew heaps of arrivals, and return the earliest request: the new root."""
-    if first == NONE or second == NONE:
+    if first == NO_REQUEST or second == NO_REQUEST:
         return first + second
     requests = pool.requests
     if _is_earlier(requests[second], requests[first]):
         first, second = second, first
     root = first
-    while second != NONE:
+    while second != NO_REQUEST:
         parent = requests[first]
         first, parent.right = parent.right, parent.next
-        if first == NONE or _is_earlier(requests[second], requests[first]):
+        if first == NO_REQUEST or _is_earlier(requests[second], requests[first]):
             first, second = second, first
         parent.next = first
     return root
 
 
 @inlined
-def _bucket(pool: Pool, line: int) -> int:
-    return shift_right(line * 0x61C8864680B583EB, pool.hash_shift)  # Fibonacci hashing
-
-
-@inlined
 def find_pending(pool: Pool, line: int) -> int:
-    """The request for a line that was admitted last and is not yet served, or NONE."""
-    index = pool.buckets[_bucket(pool, line)]
-    while index != NONE and pool.requests[index].line != line:
+    """The request for a line that was admitted last and is not yet served, or NO_REQUEST."""
+    index = pool.buckets[spread(line, pool.hash_shift)]
+    while index != NO_REQUEST and pool.requests[index].line != line:
         index = pool.requests[index].same_hash
     return index
 
 
 @inlined
 def add_pending(pool: Pool, index: int) -> None:
-    bucket = _bucket(pool, pool.requests[index].line)
+    bucket = spread(pool.requests[index].line, pool.hash_shift)
     pool.requests[index].same_hash = pool.buckets[bucket]
     pool.buckets[bucket] = index
 
@@ -136,7 +131,7 @@ def add_pending(pool: Pool, index: int) -> None:
 def drop_pending(pool: Pool, index: int) -> None:
     """Forget a served request, and free a write that was waiting for it."""
     request = pool.requests[index]
-    bucket = _bucket(pool, request.line)
+    bucket = spread(request.line, pool.hash_shift)
     if pool.buckets[bucket] == index:
         pool.buckets[bucket] = request.same_hash
         return

@@ -10,13 +10,13 @@ from simulator.engine.dram.banks import (
     CLOSED,
     NO_CYCLE,
     PRECHARGE,
-    Chips,
+    Devices,
     access,
     activate,
-    build_chips,
+    build_devices,
     precharge,
 )
-from simulator.engine.dram.requests import NONE, Pool, Queue, append, remove
+from simulator.engine.dram.requests import NO_REQUEST, Pool, Queue, append, remove
 from simulator.machine.dram import MOST_BANKS, DramSettings
 
 
@@ -32,7 +32,7 @@ class Wants(Struct):
 
 class Scheduler(Struct):
     pool: Pool
-    chips: Chips
+    devices: Devices
     queues: Rows[Queue]
     wants: Rows[Wants]
     in_order: bool
@@ -51,13 +51,13 @@ class Scheduler(Struct):
 
 
 def build_scheduler(settings: DramSettings, pool: Pool) -> Scheduler:
-    chips = build_chips(settings)
-    wants = Rows(Wants, len(chips.banks))
-    wants.column("group")[:] = chips.banks.column("group")
+    devices = build_devices(settings)
+    wants = Rows(Wants, len(devices.banks))
+    wants.column("group")[:] = devices.banks.column("group")
     return Scheduler(
         pool=pool,
-        chips=chips,
-        queues=Rows(Queue, len(chips.banks)),
+        devices=devices,
+        queues=Rows(Queue, len(devices.banks)),
         wants=wants,
         in_order=settings.scheduler == "fcfs",
         close_rows=settings.page_policy == "closed",
@@ -68,7 +68,7 @@ def build_scheduler(settings: DramSettings, pool: Pool) -> Scheduler:
 @inlined
 def _review(scheduler: Scheduler, number: int) -> None:
     """Work out what a busy bank wants. This is the scheduling policy."""
-    bank, wants = scheduler.chips.banks[number], scheduler.wants[number]
+    bank, wants = scheduler.devices.banks[number], scheduler.wants[number]
     wants.activate = wants.read = wants.write = wants.precharge = NO_CYCLE
     if bank.row == CLOSED:
         wants.activate = bank.activate_at
@@ -76,7 +76,7 @@ def _review(scheduler: Scheduler, number: int) -> None:
     index = scheduler.queues[number].head
     oldest = scheduler.pool.requests[index]
     has_hit = False
-    while index != NONE:
+    while index != NO_REQUEST:
         request = scheduler.pool.requests[index]
         if request.row == bank.row and (request.turn == scheduler.served or not scheduler.in_order):
             has_hit = True
@@ -84,7 +84,7 @@ def _review(scheduler: Scheduler, number: int) -> None:
                 wants.write = bank.access_at
             else:
                 wants.read = bank.access_at
-        index = NONE if scheduler.close_rows else request.next
+        index = NO_REQUEST if scheduler.close_rows else request.next
     if oldest.row != bank.row and (not has_hit or bank.accesses >= scheduler.row_hit_cap):
         wants.precharge = bank.precharge_at
 
@@ -101,7 +101,7 @@ def review_all(scheduler: Scheduler) -> None:
 def _priority(scheduler: Scheduler, number: int, cycle: int) -> int:
     """A bank's first legal command from `cycle` on, packed with its place in the round robin."""
     wants = scheduler.wants[number]
-    group = scheduler.chips.groups[wants.group]
+    group = scheduler.devices.groups[wants.group]
     row = least(greatest(wants.activate, group.activate_at), wants.precharge)
     column = least(greatest(wants.read, group.read_at), greatest(wants.write, group.write_at))
     ready = greatest(least(row, column), cycle)
@@ -134,10 +134,10 @@ def enter(scheduler: Scheduler, index: int) -> None:
 @inlined
 def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
     """Issue one burst, and return its request if that is now served."""
-    chips, requests = scheduler.chips, scheduler.pool.requests
-    bank, queue = chips.banks[number], scheduler.queues[number]
-    group = chips.groups[bank.group]
-    previous, index = NONE, queue.head
+    devices, requests = scheduler.devices, scheduler.pool.requests
+    bank, queue = devices.banks[number], scheduler.queues[number]
+    group = devices.groups[bank.group]
+    previous, index = NO_REQUEST, queue.head
     while True:
         request = requests[index]
         if request.row == bank.row and cycle >= (
@@ -145,10 +145,10 @@ def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
         ):
             break
         previous, index = index, request.next
-    access(chips, number, request.write, cycle)
+    access(devices, number, request.write, cycle)
     request.bursts -= 1
     if request.bursts:
-        return NONE
+        return NO_REQUEST
 
     if bank.accesses:
         scheduler.row_hits += 1
@@ -159,7 +159,7 @@ def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
     bank.accesses += 1
     bank.conflicted = False
     if scheduler.close_rows:
-        precharge(chips, number, AUTO_PRECHARGE, bank.precharge_at)
+        precharge(devices, number, AUTO_PRECHARGE, bank.precharge_at)
     remove(scheduler.pool, queue, index, previous)
     scheduler.served += 1
     if queue.length == 0:
@@ -169,18 +169,18 @@ def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
 
 @inlined
 def issue(scheduler: Scheduler) -> int:
-    """Issue the chosen command, and return the request that it completes, or NONE."""
-    number, cycle, chips = scheduler.next_bank, scheduler.next_cycle, scheduler.chips
-    served = NONE
-    if chips.banks[number].row == CLOSED:
-        activate(chips, number, scheduler.pool.requests[scheduler.queues[number].head].row, cycle)
+    """Issue the chosen command, and return the request that it completes, or NO_REQUEST."""
+    number, cycle, devices = scheduler.next_bank, scheduler.next_cycle, scheduler.devices
+    served = NO_REQUEST
+    if devices.banks[number].row == CLOSED:
+        activate(devices, number, scheduler.pool.requests[scheduler.queues[number].head].row, cycle)
     elif scheduler.wants[number].precharge <= cycle:
-        precharge(chips, number, PRECHARGE, cycle)
-        chips.banks[number].conflicted = True
+        precharge(devices, number, PRECHARGE, cycle)
+        devices.banks[number].conflicted = True
     else:
         served = _serve_oldest_hit(scheduler, number, cycle)
     scheduler.last_bank = number
-    if scheduler.in_order and served != NONE:
+    if scheduler.in_order and served != NO_REQUEST:
         review_all(scheduler)  # the turn has passed, perhaps to another bank
     elif scheduler.queues[number].length:
         _review(scheduler, number)

@@ -1,12 +1,12 @@
 """The whole memory as the chip sees it: requests go in, and reads come back by token."""
 
-from simulator.compiler import Struct, compiled, inlined, outlined, shift_right
+from simulator.compiler import NONE, Struct, compiled, inlined, outlined, shift_right
 from simulator.engine.clock import NEVER
 from simulator.engine.dram.addresses import AddressMap, build_address_map, locate
 from simulator.engine.dram.banks import NO_CYCLE
 from simulator.engine.dram.controller import MOST_REPEATS, Channel, build_channel, plan, run_cycle
 from simulator.engine.dram.requests import (
-    NONE,
+    NO_REQUEST,
     Pool,
     Queue,
     allocate,
@@ -80,7 +80,7 @@ def submit_in_cycle(dram: Dram, address: int, write: bool, arrival: int, token: 
     request.line = shift_right(address, dram.line_shift)
     request.write, request.token, request.arrival = write, token, arrival
     request.order, request.bursts = dram.submitted, dram.bursts
-    request.next = request.right = request.repeat = NONE
+    request.next = request.right = request.repeat = NO_REQUEST
     dram.submitted += 1
     dram.backlog += 1
     channel = dram.channels[number]
@@ -98,10 +98,10 @@ def submit(dram: Dram, address: int, write: bool, arrival: int, token: int) -> N
 
 
 @outlined
-def step(dram: Dram, horizon: int) -> tuple[int, int]:
+def run_until(dram: Dram, horizon: int) -> tuple[int, int]:
     """Run the events up to a time, stopping as soon as the end of a read is known.
 
-    Returns that read's token and the time at which its data ends, or (-1, 0) at the horizon.
+    Returns that read's token and the time at which its data ends, or (NONE, 0) at the horizon.
     """
     while dram.next_event <= horizon:
         if dram.answered.length == 0:
@@ -109,19 +109,19 @@ def step(dram: Dram, horizon: int) -> tuple[int, int]:
             dram.cycle = channel.next_cycle
             dram.backlog -= run_cycle(channel)
         index = dram.answered.head
-        if index != NONE:
-            remove(dram.pool, dram.answered, index, NONE)
+        if index != NO_REQUEST:
+            remove(dram.pool, dram.answered, index, NO_REQUEST)
             release(dram.pool, index)
         _find_next_event(dram)
-        if index != NONE:
+        if index != NO_REQUEST:
             request = dram.pool.requests[index]
             return request.token, request.done * dram.period
-    return -1, 0
+    return NONE, 0
 
 
 @compiled
 def flush_writes(dram: Dram) -> None:
-    """Have the following steps issue every write submitted so far, however few they are."""
+    """Have the following events issue every write submitted so far, however few they are."""
     for number in range(len(dram.channels)):
         channel = dram.channels[number]
         channel.flushing, channel.flush_order = channel.unmoved_writes, dram.submitted
@@ -140,4 +140,13 @@ def channel_of(dram: Dram, address: int) -> int:
 def row_is_open(dram: Dram, address: int) -> bool:
     """Whether an address is in a row buffer, as of its channel's latest event."""
     number, bank, row = locate(dram.fields, address)
-    return dram.channels[number].scheduler.chips.banks[bank].row == row
+    return dram.channels[number].scheduler.devices.banks[bank].row == row
+
+
+@inlined
+def next_refresh(dram: Dram, address: int) -> int:
+    """Of an address's rank. It may be past: an idle channel catches up only when next used."""
+    number, bank, _ = locate(dram.fields, address)
+    devices = dram.channels[number].scheduler.devices
+    turns = (devices.banks[bank].rank - devices.refresh_rank) % len(devices.ranks)
+    return (devices.refresh_due + turns * devices.refresh_interval) * dram.period

@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from simulator.errors import InputError
-from simulator.machine.units import parse_bytes, parse_femtoseconds, parse_hertz, parse_share
 from simulator.results import compare
 from simulator.results.compare import Names
 from simulator.results.plots.style import (
@@ -33,6 +32,7 @@ from simulator.results.plots.style import (
     start_rows,
     text,
 )
+from simulator.settings.units import parse_bytes, parse_femtoseconds, parse_hertz, parse_share
 
 Baseline = Mapping[str, Any] | None
 MOST_VALUE_LABELS = 10

@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 
 from simulator.errors import InputError
 from simulator.machine.cache import CACHES
-from simulator.machine.settings import flatten
-from simulator.machine.units import format_bytes
 from simulator.results import plots
 from simulator.results.plots.style import number
 from simulator.results.report.panels import LONGEST_TITLE, Panel, panel
 from simulator.results.result import Result
 from simulator.results.text import shorten
+from simulator.settings.groups import flatten
+from simulator.settings.units import format_bytes
 
 TILES = {
     "instructions": "instructions",

@@ -11,13 +11,13 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from simulator.machine.settings import flatten
 from simulator.results import compare, plots
 from simulator.results.plots.style import COLOURS, colour
 from simulator.results.report.panels import LONGEST_TITLE, Panel, panel
 from simulator.results.runs import Runs
 from simulator.results.statistics import CYCLE_STACK
 from simulator.results.text import shorten
+from simulator.settings.groups import flatten
 
 POLICY_KEYS = ("policy", "replacement", "prefetcher")
 MORE_IS_BETTER = ("ipc", "speedup", "hits", "hit_rate", "accuracy", "per_second", "useful")

@@ -1,0 +1,1 @@
+"""The caches. `controller.py` is the cache model."""

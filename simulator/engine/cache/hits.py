@@ -1,0 +1,53 @@
+"""The rules for a hit that involves nothing but its own cache.
+
+The controller, the fast paths and a core that runs ahead of the others all go by these.
+"""
+
+from simulator.compiler import NONE, compiled, inlined, shift_right
+from simulator.engine.cache.state import CONTENDED, SOURCE, STATE, Cache, set_filter, slot_of
+from simulator.engine.chip import Chip
+from simulator.engine.coherence.protocol import writes_silently
+from simulator.engine.core.state import Core, issue_time
+
+
+@inlined
+def is_local(chip: Chip, cache: Cache, slot: int, writes: bool) -> bool:
+    """Whether using a line changes no state, and need not be in order with other cores."""
+    if cache.rules.coherent and cache.lines[slot, CONTENDED]:
+        return False
+    return (not writes) | writes_silently(chip.protocol, cache.lines[slot, STATE])
+
+
+@inlined
+def has_arrived(chip: Chip, core: Core, cache: Cache, slot: int) -> bool:
+    """Whether a line is there in time for anything that the core does next."""
+    arrival = chip.timeline.cells[cache.first_arrival + slot]
+    return arrival <= issue_time(core) + cache.latency * cache.clock.period
+
+
+@inlined
+def settle(chip: Chip, cache: Cache, line: int, slot: int, state: int) -> None:
+    """After a hit on a line that has arrived: it is now the cache's own, and may be filtered."""
+    if cache.rules.coherent:
+        cache.lines[slot, SOURCE] = cache.source
+    local = is_local(chip, cache, slot, False)
+    set_filter(cache, line, local, local & writes_silently(chip.protocol, state))
+
+
+@compiled
+def stays_in_l1(chip: Chip, cache: Cache, address: int, size: int, writes: bool) -> bool:
+    """Whether a core may make an access ahead of the other cores."""
+    if not cache.holds_lines or cache.prefetches:
+        return False
+    core, first = chip.cores[cache.core], shift_right(address, cache.line_shift)
+    last = shift_right(address + size - 1, cache.line_shift)
+    for line in (first, last):
+        slot = slot_of(cache, line, cache.asid)
+        if slot == NONE or not is_local(chip, cache, slot, writes):
+            return False
+        # Another core, or a skipping policy, can tell whether a line is still on its way.
+        if (cache.rules.coherent or core.skipper.active) and not has_arrived(
+            chip, core, cache, slot
+        ):
+            return False
+    return 0 <= last - first <= 1  # as many lines as the filter passes

@@ -1,0 +1,1 @@
+"""Directory coherence between the private caches of different cores."""

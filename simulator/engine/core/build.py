@@ -1,0 +1,121 @@
+"""Builds a core from a machine's settings."""
+
+from typing import Any
+
+import numpy as np
+
+from simulator.compiler import ABSENT, Rows
+from simulator.engine.cache.wiring import Wiring, zeros
+from simulator.engine.core import state
+from simulator.engine.core.predictor import build_predictor
+from simulator.engine.core.skipping import ENDLESS, draw_gap
+from simulator.engine.fastpath.filter import build_filter
+from simulator.engine.mmu.tlb import build_mmu
+from simulator.errors import InputError
+from simulator.plugins.replacement import PREFETCH
+from simulator.plugins.skipping import MarkedLoad, skipping_hook
+from simulator.settings.units import FEMTOSECONDS
+
+NO_BYTES = np.zeros(0, np.uint8)
+
+
+def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
+    machine, settings, clock = wiring.machine, wiring.machine.core, wiring.clocks[number]
+    asid, traits = wiring.placements[number]
+    hits, memory_requests = build_filter(splits), zeros(PREFETCH + 1)
+    views = wiring.views(number, hits, memory_requests)
+    in_order = settings.model == "in-order"
+    memory_cycle = machine.dram.part.tCK if machine.dram else clock.period
+    units = ["multiply", "divide", "float", "float_divide"]
+
+    def buffer(size: int, most_slow: int) -> state.Buffer:
+        ring = 2 ** most_slow.bit_length()
+        return state.Buffer(
+            size=size, slow=Rows(state.InFlight, ring), first_cell=wiring.new_cells(ring)
+        )
+
+    return state.Core(
+        number=number,
+        asid=asid,
+        clock=clock,
+        in_order=in_order,
+        width=settings.width,
+        records=state.Records(
+            address=zeros(0),
+            virtual=zeros(0),
+            pc=zeros(0),
+            kind=NO_BYTES,
+            size=np.zeros(0, np.uint16),
+            dependence=NO_BYTES,
+            fetches=traits.fetches,
+        ),
+        control=state.Control(
+            tick=FEMTOSECONDS / traits.ticks_per_second if traits.ticks_per_second else memory_cycle
+        ),
+        front_end=state.FrontEnd(
+            cache=views.instructions,
+            uses_cache=views.fetches,
+            predicts=traits.branches and settings.branch_predictor != "perfect",
+            predictor=build_predictor(settings),
+            misprediction_penalty=settings.misprediction_penalty,
+        ),
+        window=state.Window(
+            size=settings.reorder_buffer,
+            hidden_cycles=min(settings.reorder_buffer, settings.load_queue) // settings.width,
+            operation_latency=np.array([1, *(getattr(settings, f"{u}_latency") for u in units)]),
+            awaited_cell=wiring.new_cells(1),
+            has_dependences=traits.dependences and not in_order,
+            first_value=wiring.new_cells(state.REMEMBERED_LOADS),
+            value_sources=np.zeros(state.REMEMBERED_LOADS, np.uint8),
+        ),
+        loads=buffer(settings.load_queue, settings.reorder_buffer + settings.load_queue),
+        stores=buffer(settings.store_buffer, settings.store_buffer),
+        mmu=build_mmu(None if traits.filtered else machine.tlb),
+        data=views.data,
+        private=tuple(cache for cache in views.caches if not cache.shared),
+        caches=views.caches,
+        prefetches=any(cache.prefetches for cache in views.caches),
+        filter=hits,
+        skipper=_build_skipper(wiring, number),
+        waiter=state.Waiter(),
+        counts=state.CoreCounts(
+            cycles=zeros(state.CAUSES),
+            latencies=zeros(state.LONGEST_LATENCY + 1),
+            memory_requests=memory_requests,
+            timed_before=zeros(2),
+            at_switch=zeros(2),
+        ),
+    )
+
+
+def _build_skipper(wiring: Wiring, number: int) -> state.Skipper:
+    machine, settings = wiring.machine, wiring.machine.skip
+    if not settings:
+        return state.Skipper(policy=ABSENT, load=ABSENT, gap=ENDLESS)
+    starter = wiring.starter(settings.policy)
+    if reason := starter.policy.unsuited(machine):
+        raise InputError(f"skip.policy = {settings.policy} cannot work: {reason}")
+    if not machine.caches:
+        raise InputError("skipping needs a machine with a cache")
+    first = next(cache for name, cache in machine.caches.items() if name != "l1i")
+    seeds = np.random.SeedSequence(wiring.seed).generate_state(2 * machine.cores, np.uint64) >> 2
+    own_seed, gap_seed = seeds[number :: machine.cores].tolist()
+    running = starter.start(own_seed, sets=1, ways=1, cores=machine.cores, line_bytes=first.line)
+    part: Any = machine.dram and machine.dram.part
+    skipper = state.Skipper(
+        active=True,
+        policy=skipping_hook(starter.policy, running),
+        load=MarkedLoad(),
+        ratio=settings.ratio,
+        counts_marked=settings.share_of == "marked",
+        whole_line=starter.policy.whole_line,
+        fetches=settings.fetch,
+        latency=settings.latency or first.latency,
+        row_hit_time=(part.CL + part.burst_cycles) * part.tCK if part else 0,
+        row_miss_time=(part.tRP + part.tRCD) * part.tCK if part else 0,
+        gap=0,
+        random_state=gap_seed,
+    )
+    wiring.hooks.append(("skip.policy", skipper.policy))
+    skipper.gap = draw_gap(skipper) - 1
+    return skipper

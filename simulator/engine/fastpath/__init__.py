@@ -1,0 +1,1 @@
+"""Quicker ways to the same counts and times, for runs of L1 hits."""

@@ -1,0 +1,79 @@
+"""Decides which of the engine's fast paths are exact for a core as it is now set up."""
+
+import inspect
+
+from simulator.compiler import NONE
+from simulator.engine.cache.state import Cache, is_plain
+from simulator.engine.chip import Chip
+from simulator.engine.core.state import BASE, UNTIMED, Core
+from simulator.engine.fastpath.filter import CODE_ENTRIES, MOST_ENTRIES, NEVER_ARMED, WRITABLE
+from simulator.engine.fastpath.streak import FIELD_BITS
+from simulator.engine.log import HIT
+from simulator.plugins.replacement import FETCH, READ, WRITE
+from simulator.records import Kind
+
+
+def choose_fast_paths(chip: Chip) -> None:
+    """Call again after changing what is watched or logged, or a cache's tags or clock."""
+    for core in chip.cores:
+        for cache in core.caches:
+            cache.plain = inspect.unwrap(is_plain)(cache)
+        for cache in _entrances(core):
+            observed = cache.prefetches or cache.watched & HIT or core.control.logged_until
+            cache.passes_hits = cache.holds_lines and not observed and cache.clock is core.clock
+            filters = cache.passes_hits and cache.tags.ignores_repeated_hits
+            cache.filter_mask = min(cache.tags.set_alignment, MOST_ENTRIES) - 1 if filters else NONE
+        _set_up_lanes(chip, core)
+    choose_streaks(chip)
+
+
+def choose_streaks(chip: Chip) -> None:
+    """Call again after going from timed to functional, or back."""
+    for core in chip.cores:
+        hits, window = core.filter, core.window
+        core.counts.busy_cause = BASE if chip.timed else UNTIMED
+        hits.entries[:] = NONE
+        if not core.front_end.uses_cache:
+            hits.entries[CODE_ENTRIES : CODE_ENTRIES + 2] = 0, 1
+        passes = core.data.passes_hits and not core.mmu.translates
+        even = core.width == 1 if core.in_order else core.data.latency <= window.hidden_cycles
+        hits.streaks = passes and ((even and not window.has_dependences) or not chip.timed)
+        hits.dependent_streaks = (
+            passes and chip.timed and window.has_dependences and core.records.fetches
+        )
+        hits.takes_misses = passes and _is_alone(chip, core)
+
+
+def _is_alone(chip: Chip, core: Core) -> bool:
+    """Whether nothing but its own plain L1s need hear of an access."""
+    if chip.timed or len(chip.cores) > 1 or len(chip.log.rows):
+        return False
+    plain = all(cache.plain and cache.passes_hits for cache in _entrances(core))
+    return plain and not (core.prefetches or core.front_end.predicts)
+
+
+def _entrances(core: Core) -> list[Cache]:
+    return [core.data, core.front_end.cache] if core.front_end.uses_cache else [core.data]
+
+
+def _set_up_lanes(chip: Chip, core: Core) -> None:
+    """A streak stops at each kind of record whose lane is left as it is."""
+    purposes = {Kind.LOAD: READ, Kind.STORE: WRITE, Kind.FETCH: FETCH}
+    if not core.front_end.predicts:
+        purposes |= {Kind.BRANCH_TAKEN: FETCH, Kind.BRANCH_NOT_TAKEN: FETCH}
+    for kind, purpose in purposes.items():
+        lane = core.filter.lanes[kind]
+        cache = core.front_end.cache if purpose == FETCH else core.data
+        lane.tally = 1 << FIELD_BITS * purpose
+        if purpose == FETCH and not core.front_end.uses_cache:  # all pass, as line 0 or line 1
+            lane.start, lane.line_shift, lane.mask = CODE_ENTRIES, 63, 1
+            continue
+        lane.line_shift = (
+            cache if cache.holds_lines else cache.link.below or chip.memory
+        ).line_shift
+        lane.start, lane.mask = NEVER_ARMED, 0
+        if cache.filter_mask != NONE:
+            lane.start = (CODE_ENTRIES if cache is not core.data else 0) + WRITABLE * (
+                purpose == WRITE
+            )
+            lane.mask = cache.filter_mask

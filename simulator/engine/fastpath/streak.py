@@ -1,0 +1,156 @@
+"""The hot loop: a run of plain L1 hits, counted and timed in bulk."""
+
+from simulator.compiler import NONE, assume, inlined, outlined, shift_right, unlikely
+from simulator.engine.cache.hierarchy import count_plain
+from simulator.engine.cache.hits import has_arrived, is_local, settle
+from simulator.engine.cache.state import (
+    FROM_L1,
+    STATE,
+    Cache,
+    Request,
+    describe,
+    is_one_line,
+    is_plain,
+    request_for,
+)
+from simulator.engine.cache.tags import find, note_hit, set_of
+from simulator.engine.chip import Chip
+from simulator.engine.core.state import Core, hold, issue, now, pc_at
+from simulator.engine.fastpath.filter import crossings_if_passing
+from simulator.plugins.replacement import FETCH, READ, WRITE
+from simulator.records import LOAD, STORE, is_branch, is_fetch
+
+# One word tallies a streak: a field each for reads, writes and fetches, and then three more for
+# those that cross a line.
+FIELD_BITS = 10
+LONGEST = 2**FIELD_BITS - 1
+CROSSING = 3 * FIELD_BITS
+
+
+@inlined
+def safe_length(chip: Chip, core: Core, stop: int) -> int:
+    """How many records can pass before any limit could be reached, whatever their kinds."""
+    length = min(core.records.length - core.records.cursor, stop - core.position, LONGEST)
+    if chip.timed:
+        loads, stores = core.loads, core.stores
+        length = min(length, loads.position_limit - core.position, loads.count_limit - loads.count)
+        length = 0 if core.window.awaiting else min(length, stores.count_limit - stores.count)
+    longest_record = core.data.latency * core.clock.period
+    time_left = chip.alarm - now(core)
+    if time_left < length * longest_record:
+        length = time_left // longest_record
+    return length
+
+
+@inlined
+def pass_hit(chip: Chip, core: Core, cache: Cache, request: Request) -> bool:
+    """Serve a hit that only the policy need hear of. Otherwise False, with nothing done."""
+    if unlikely(not cache.passes_hits or not is_one_line(cache, request)):
+        return False
+    line = shift_right(request.address, cache.line_shift)
+    index = set_of(cache.tags, line)
+    slot = find(cache.tags, index, line, cache.asid)
+    if slot == NONE or unlikely(not is_local(chip, cache, slot, request.kind == WRITE)):
+        return False
+    if chip.timed and not has_arrived(chip, core, cache, slot):
+        return False
+    settle(chip, cache, line, slot, cache.lines[slot, STATE])
+    describe(cache, request, line, index, core.pc)
+    note_hit(cache.tags, cache.access, index, slot)
+    return True
+
+
+@inlined
+def _pass_filtered(core: Core, cursor: int, end: int, tally: int) -> tuple[int, int]:
+    records, hits = core.records, core.filter
+    while cursor < end:
+        lane, address = hits.lanes[records.kind[cursor]], records.address[cursor]
+        crossings = crossings_if_passing(hits, lane, address, records.size[cursor])
+        if crossings == NONE:
+            break
+        tally += lane.tally << (CROSSING * crossings)
+        cursor += 1
+    return cursor, tally
+
+
+@inlined
+def _pass_one(chip: Chip, core: Core, cache: Cache, request: Request, misses_too: bool) -> bool:
+    if not misses_too:
+        return pass_hit(chip, core, cache, request)
+    assume(is_plain(cache) & cache.passes_hits)
+    if unlikely(not is_one_line(cache, request) or request.size == 0):
+        return False  # the general path splits it, or makes it one byte
+    if not pass_hit(chip, core, cache, request):
+        count_plain(chip, cache, request)
+        core.filter.passed[request.kind] -= 1  # the cache has counted it, and so will the tally
+    return True
+
+
+@inlined
+def _extend(
+    chip: Chip, core: Core, cursor: int, end: int, tally: int, misses_too: bool
+) -> tuple[int, int]:
+    """Take a streak past the records that the filter stops, for as long as `_pass_one` can."""
+    records, data, code, first = core.records, core.data, core.front_end.cache, core.records.cursor
+    has_pcs = len(records.pc) > 0 or records.fetches
+    while cursor < end:
+        kind, address = int(records.kind[cursor]), records.address[cursor]
+        size = int(records.size[cursor])
+        # Two inlined copies, so that reading a cache need not wait for the kind.
+        if (kind == LOAD) | (kind == STORE):
+            if has_pcs:
+                core.pc, first = pc_at(core, first, cursor), cursor
+            request = request_for(WRITE if kind == STORE else READ, address, size, 0)
+            if not _pass_one(chip, core, data, request, misses_too):
+                break
+        elif is_fetch(kind) and not (is_branch(kind) and core.front_end.predicts):
+            core.pc = address
+            if not _pass_one(chip, core, code, request_for(FETCH, address, size, 0), misses_too):
+                break
+        else:
+            break
+        cursor, tally = _pass_filtered(core, cursor + 1, end, tally + core.filter.lanes[kind].tally)
+    return cursor, tally
+
+
+@outlined
+def _through_hits(chip: Chip, core: Core, cursor: int, end: int, tally: int) -> tuple[int, int]:
+    return _extend(chip, core, cursor, end, tally, False)
+
+
+@outlined
+def _through_misses(chip: Chip, core: Core, cursor: int, end: int, tally: int) -> tuple[int, int]:
+    """With no time and no other core, nothing can come between one record and the next."""
+    assume(not chip.timed)
+    return _extend(chip, core, cursor, end, tally, True)
+
+
+@inlined
+def pass_streak(chip: Chip, core: Core, stop: int) -> None:
+    records, hits = core.records, core.filter
+    first = records.cursor
+    end = first + safe_length(chip, core, stop)
+    cursor, tally = _pass_filtered(core, first, end, 0)
+    if cursor < end and hits.lanes[records.kind[cursor]].tally:
+        pc = core.pc
+        if hits.takes_misses:
+            cursor, tally = _through_misses(chip, core, cursor, end, tally)
+        else:
+            cursor, tally = _through_hits(chip, core, cursor, end, tally)
+        core.pc = pc  # it may have gone on to a record that was not passed
+    if cursor == first:
+        return
+
+    records.cursor, core.pc = cursor, pc_at(core, first, cursor - 1)
+    crossed = tally >> CROSSING
+    tally += crossed
+    for kind in (READ, WRITE, FETCH):
+        hits.passed[kind] += tally >> (FIELD_BITS * kind) & LONGEST
+        hits.crossings[kind] += crossed >> (FIELD_BITS * kind) & LONGEST
+    loads = tally >> (FIELD_BITS * READ) & LONGEST
+    stores = tally >> (FIELD_BITS * WRITE) & LONGEST
+    core.loads.count += loads
+    core.stores.count += stores
+    issue(core, cursor - first - (loads + stores if records.fetches else 0))
+    if chip.timed and core.in_order:
+        hold(core, core.cycle + loads * (core.data.latency - 1), FROM_L1)

@@ -1,0 +1,1 @@
+"""Address translation: TLBs, and the mapping of pages to frames."""

@@ -1,0 +1,1 @@
+"""Typed settings with help text, and quantities with units."""
