@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from simulator import InputError
 from simulator.plugins import Block, Kind, Operation, Source, Traits, Turns, skip_steps
 from traces.checks import check_records
-from traces.columns import BLOCK_RECORDS
-from traces.threads import SplitThreads
+from traces.parsing.columns import BLOCK_RECORDS
+from traces.parsing.threads import SplitThreads
 
 
 def _column(name: str, values: ArrayLike, dtype: type, length: int | None) -> NDArray[Any]:

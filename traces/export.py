@@ -11,9 +11,9 @@ import numpy as np
 from simulator import InputError, atomic_output, compressing
 from simulator.compiler import inlined, shift_right
 from simulator.plugins import Block, Kind, Source
-from traces.columns import BLOCK_RECORDS
-from traces.fields import Text
 from traces.file import ARCHIVES
+from traces.parsing.columns import BLOCK_RECORDS
+from traces.parsing.fields import Text
 
 log = logging.getLogger("archsim.traces")
 

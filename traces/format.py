@@ -8,7 +8,7 @@ from typing import ClassVar
 from simulator import InputError
 from simulator.plugins import Block, Kind, Source, look_up, registered, skip_steps
 from traces.file import ARCHIVES, TraceFile
-from traces.rereading import cut_short, late_fetch
+from traces.parsing.rereading import cut_short, late_fetch
 
 
 class Format(abc.ABC):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from simulator import InputError
 from simulator.plugins import Block, Source, Turns, registered
-from traces.described import Described
 from traces.file import TraceFile
 from traces.format import format_by_suffix, format_class
-from traces.text import first_line, head_lines, share_matching
+from traces.parsing.described import Described
+from traces.parsing.text import first_line, head_lines, share_matching
 
 log = logging.getLogger("archsim.traces")
 

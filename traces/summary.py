@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from simulator import InputError
 from simulator.compiler import Struct, Vector, compiled, inlined, shift_right
 from simulator.plugins import Block, Kind, Source, Traits
-from traces.hashing import bucket_of
+from traces.parsing.hashing import bucket_of
 
 PAGE_BYTES = 4096
 # A line's state: the first thread that touched it as data, from 1, above these flags.

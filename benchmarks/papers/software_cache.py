@@ -32,7 +32,7 @@ from workloads.feature_search import (
     slice_source,
     synthetic_table,
 )
-from workloads.feature_search.clustering import PRESETS
+from workloads.feature_search.clustering.interface import PRESETS
 
 KERNELS = {"FFT": "fft", "BMS": "basic-math", "DJK": "dijkstra", "QS": "quicksort"}
 

@@ -12,8 +12,15 @@ from simulator import simulate
 from simulator.compiler import cached
 from traces import from_arrays
 from workloads.feature_search import Fitness, Genetic, genetic_search, slice_source, synthetic_table
-from workloads.feature_search.clustering import NATIVE, Isodata, prepare
-from workloads.feature_search.isodata import Clusters, Points, assign, make_clusters, start, update
+from workloads.feature_search.clustering.interface import NATIVE, Isodata, prepare
+from workloads.feature_search.clustering.isodata import (
+    Clusters,
+    Points,
+    assign,
+    make_clusters,
+    start,
+    update,
+)
 
 ITERATIONS, FITS = 15, 200
 

@@ -11,7 +11,7 @@ from benchmarks.speed.harness import Bench, Row
 from simulator.plugins import Kind, Source
 from traces import Region, TraceFile, open_trace, write_trace
 from traces.format import format_class
-from traces.text import TextFormat
+from traces.parsing.text import TextFormat
 
 INSTRUCTIONS = 4_000_000
 REPEATS = 4  # of the data accesses, so that every file is long

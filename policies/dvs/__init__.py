@@ -1,10 +1,10 @@
 """DVS governors, one to a file, and the training and comparison of learned ones."""
 
-from policies.dvs._comparison import Comparison, Outcome, compare, governors, judge
-from policies.dvs._model import Model
-from policies.dvs._objective import Objective
-from policies.dvs._samples import Samples, take_samples
-from policies.dvs._training import Training, learn, train
+from policies.dvs._training.comparison import Comparison, Outcome, compare, governors, judge
+from policies.dvs._training.model import Model
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import Samples, take_samples
+from policies.dvs._training.train import Training, learn, train
 from policies.dvs.fixed import Fixed
 from policies.dvs.independent import Independent
 from policies.dvs.learned import Learned

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from policies.dvs._objective import Objective
-from policies.dvs._samples import SAMPLE, actions, domains_of, samples_of
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import SAMPLE, actions, domains_of, samples_of
 from simulator.plugins import Frequencies, Governor
 
 

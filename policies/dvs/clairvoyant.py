@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from pydantic import PrivateAttr
 
-from policies.dvs._objective import Objective
-from policies.dvs._samples import SAMPLE, actions, domains_of, samples_of
-from policies.dvs._schedule import Schedule
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import SAMPLE, actions, domains_of, samples_of
+from policies.dvs._training.schedule import Schedule
 from simulator import InputError
 from simulator.plugins import Frequencies, Governor, Interval, Period, setting
 

@@ -1,6 +1,6 @@
 """The paper's policy."""
 
-from policies.dvs._model import State, apply_rules
+from policies.dvs._training.model import State, apply_rules
 from policies.dvs.table import Table
 
 

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 from pydantic import PrivateAttr
 
-from policies.dvs._model import Model, State
-from policies.dvs._samples import SAMPLE, actions
+from policies.dvs._training.model import Model, State
+from policies.dvs._training.samples import SAMPLE, actions
 from simulator import InputError
 from simulator.plugins import Frequencies, Governor, Interval, Period, setting
 

@@ -18,8 +18,8 @@ from workloads.feature_search import (
     simpoint_slices,
     write_simpoints,
 )
-from workloads.feature_search.excerpt import stored_plan
-from workloads.feature_search.picks import simpoint_files
+from workloads.feature_search.sampling.excerpt import stored_plan
+from workloads.feature_search.sampling.picks import simpoint_files
 
 MARGIN = "sample.margin."
 

@@ -15,7 +15,7 @@ from simulator.cli.sources import check_reading, is_workload, open_source
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
 from workloads.feature_search import Selection, select_features, slice_source
-from workloads.feature_search.slices import USUAL_LENGTH
+from workloads.feature_search.sampling.slices import USUAL_LENGTH
 
 FORMAT, VERSION = "archsim selection", 1
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data")

@@ -6,7 +6,13 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from simulator import InputError
-from workloads.feature_search.clustering import PRESETS, Fitness, Isodata, cluster, prepare
+from workloads.feature_search.clustering.interface import (
+    PRESETS,
+    Fitness,
+    Isodata,
+    cluster,
+    prepare,
+)
 from workloads.feature_search.synthetic import synthetic_table
 
 TABLE = synthetic_table(8, rows=400, features=6)

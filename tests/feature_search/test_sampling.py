@@ -9,10 +9,10 @@ from simulator.plugins import Kind
 from tests.feature_search.test_slices import Records, record
 from traces import from_arrays, sample_trace, write_hdf5
 from workloads.feature_search import Sampling, choose_slices, sample, slice_source
-from workloads.feature_search.cutting import FOREVER, Warming
-from workloads.feature_search.excerpt import Excerpt, SamplePlan
-from workloads.feature_search.picks import Picks, read_simpoints
-from workloads.feature_search.sampling import plan_sample
+from workloads.feature_search.sampling.choice import plan_sample
+from workloads.feature_search.sampling.cutting import FOREVER, Warming
+from workloads.feature_search.sampling.excerpt import Excerpt, SamplePlan
+from workloads.feature_search.sampling.picks import Picks, read_simpoints
 
 CACHES = {"l1d": {"size": "32KiB", "ways": 8}, "l2": {"size": "256KiB", "ways": 8}}
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from simulator import InputError
 from simulator.plugins import Block, Kind, Operation, Source, Traits
-from workloads.feature_search.slices import FEATURES, slice_source, slice_to_fit
+from workloads.feature_search.sampling.slices import FEATURES, slice_source, slice_to_fit
 
 
 class Records(Source):
@@ -110,6 +110,6 @@ def test_slices_that_grow_to_fit_equal_those_cut_at_that_length(longest, length)
 
 
 def test_too_many_slices_are_refused(monkeypatch):
-    monkeypatch.setattr("workloads.feature_search.slices.MAX_SLICES", 5000)
+    monkeypatch.setattr("workloads.feature_search.sampling.slices.MAX_SLICES", 5000)
     with pytest.raises(InputError, match="make them longer"):
         slice_source(Records([(Kind.COMPUTE, 2**60, 0, 0)]), 10)

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from policies import dvs
-from policies.dvs import _together
-from policies.dvs._baselines import Replay
-from policies.dvs._model import apply_rules
-from policies.dvs._samples import actions
+from policies.dvs._training import together
+from policies.dvs._training.baselines import Replay
+from policies.dvs._training.model import apply_rules
+from policies.dvs._training.samples import actions
 from simulator import InputError, Machine, simulate
 from tests.power.helpers import MHZ, phased
 from traces import sample_trace, write_hdf5
@@ -50,7 +50,7 @@ def model(programs):
 
 
 def test_samples_are_those_of_separate_fixed_runs(monkeypatch):
-    monkeypatch.setattr(_together, "STRIDE", 7001)
+    monkeypatch.setattr(together, "STRIDE", 7001)
     region = {"fast_forward": 1000, "warmup": 9000, "limit": 45_000}
     samples = dvs.take_samples(sample_trace(), MCD, "10k", **region)
     assert samples.instructions[:, 0].tolist() == [10_000] * 4 + [5000]

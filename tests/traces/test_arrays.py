@@ -9,7 +9,7 @@ from simulator import InputError
 from simulator.plugins import Kind, Operation, Traits
 from tests.traces.helpers import FETCH, LOAD, STORE, column, order, rows
 from traces import Region, from_arrays, summarise
-from traces.threads import MOST_THREADS
+from traces.parsing.threads import MOST_THREADS
 
 WIDE = [0x0, 0x40, 0x100000040, 0x8000000000000040, 0x8000000000000081, 0xFFFFFFFFFFFFFFC0]
 

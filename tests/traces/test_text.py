@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from simulator import InputError
 from simulator.plugins import Kind, Traits
 from tests.traces.helpers import FETCH, LOAD, STORE, column, opened, order, rows
-from traces.text import LONGEST_LINE
+from traces.parsing.text import LONGEST_LINE
 
 TOP = 2**64 - 64
 SAMPLES = {

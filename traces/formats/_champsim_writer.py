@@ -8,7 +8,6 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import Struct, Table, Vector, compiled, inlined
 from simulator.plugins import Block, Kind, Source
-from traces.columns import Columns
 from traces.export import exporting
 from traces.formats.champsim import (
     FLAGS,
@@ -19,6 +18,7 @@ from traces.formats.champsim import (
     TAKEN,
     Layout,
 )
+from traces.parsing.columns import Columns
 
 log = logging.getLogger("archsim.traces")
 

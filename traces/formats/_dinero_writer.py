@@ -6,9 +6,9 @@ import numpy as np
 
 from simulator.compiler import Vector, compiled
 from simulator.plugins import Kind, Source
-from traces.columns import BLOCK_RECORDS
 from traces.export import LONGEST_OUTPUT_LINE, exporting, write_hex
-from traces.fields import NEWLINE, SPACE, Text
+from traces.parsing.columns import BLOCK_RECORDS
+from traces.parsing.fields import NEWLINE, SPACE, Text
 
 _LABEL_OF = {
     Kind.LOAD: 0,

@@ -9,9 +9,9 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import Struct, Vector, compiled, inlined, word_at
 from simulator.plugins import Kind
-from traces.binary import batches, head_records
-from traces.columns import ColumnPool, Columns, put
 from traces.file import TraceFile
+from traces.parsing.binary import batches, head_records
+from traces.parsing.columns import ColumnPool, Columns, put
 
 ENTRY_BYTES = 12
 NEWEST_VERSION = 7

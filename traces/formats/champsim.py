@@ -9,11 +9,11 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import Struct, Vector, compiled, inlined, word_at
 from simulator.plugins import Block, Kind, Source, Traits
-from traces.binary import batches, head_records
-from traces.columns import BLOCK_RECORDS, ColumnPool, Columns, put
 from traces.file import TraceFile
 from traces.format import StreamFormat
-from traces.hashing import bucket_of
+from traces.parsing.binary import batches, head_records
+from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns, put
+from traces.parsing.hashing import bucket_of
 
 STACK_POINTER, FLAGS, INSTRUCTION_POINTER = 6, 25, 26
 SOURCES = 4  # source registers, and load addresses

@@ -2,11 +2,11 @@
 
 from simulator.compiler import inlined
 from simulator.plugins import Traits
-from traces.columns import Columns, put
-from traces.fields import ends_line, gap, hex_field, id_field, read_or_write, skip_blanks
 from traces.file import TraceFile
-from traces.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
-from traces.threads import MOST_THREADS
+from traces.parsing.columns import Columns, put
+from traces.parsing.fields import ends_line, gap, hex_field, id_field, read_or_write, skip_blanks
+from traces.parsing.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
+from traces.parsing.threads import MOST_THREADS
 
 
 @inlined

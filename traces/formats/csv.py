@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from simulator import InputError
 from simulator.plugins import Kind
-from traces.fields import UNPADDED
 from traces.file import TraceFile
-from traces.table import MODIFY, READS_AND_WRITES, Column, Role, TableFormat
-from traces.text import NOT_DECIMAL, shows_hex, whole_lines
+from traces.parsing.fields import UNPADDED
+from traces.parsing.table import MODIFY, READS_AND_WRITES, Column, Role, TableFormat
+from traces.parsing.text import NOT_DECIMAL, shows_hex, whole_lines
 
 log = logging.getLogger("archsim.traces")
 

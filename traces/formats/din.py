@@ -8,11 +8,11 @@ import numpy as np
 
 from simulator.compiler import inlined
 from simulator.plugins import Kind, Source
-from traces.columns import Columns, put, sized_accesses
-from traces.fields import ends_field, gap, hex_field, skip_blanks, small_field
 from traces.file import TraceFile
 from traces.formats._dinero_writer import write_dinero
-from traces.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
+from traces.parsing.columns import Columns, put, sized_accesses
+from traces.parsing.fields import ends_field, gap, hex_field, skip_blanks, small_field
+from traces.parsing.text import HEX, MALFORMED, Lines, TextFormat, line_by_line
 
 log = logging.getLogger("archsim.traces")
 

@@ -8,12 +8,12 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import Vector, compiled, word_at
 from simulator.plugins import Block, Kind
-from traces.binary import batches, head_records
-from traces.columns import BLOCK_RECORDS, ColumnPool, Columns, put, sized_accesses
 from traces.file import HEAD_BYTES, TraceFile
 from traces.format import StreamFormat
 from traces.formats.din import LABELS
-from traces.rereading import rereadable
+from traces.parsing.binary import batches, head_records
+from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns, put, sized_accesses
+from traces.parsing.rereading import rereadable
 
 RECORD_BYTES = 8
 LABEL, FETCH = 6, 2  # the label's byte, and its value in a fetch

@@ -8,9 +8,10 @@ import numpy as np
 
 from simulator.compiler import Vector, compiled, inlined
 from simulator.plugins import Block, Kind, Source, Traits
-from traces.columns import BLOCK_RECORDS, Columns, put
 from traces.export import LONGEST_OUTPUT_LINE, exporting, write_bytes, write_decimal, write_hex
-from traces.fields import (
+from traces.file import TraceFile
+from traces.parsing.columns import BLOCK_RECORDS, Columns, put
+from traces.parsing.fields import (
     NEWLINE,
     UNKNOWN,
     Text,
@@ -24,8 +25,7 @@ from traces.fields import (
     word,
     word_field,
 )
-from traces.file import TraceFile
-from traces.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
+from traces.parsing.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
 
 log = logging.getLogger("archsim.traces")
 

@@ -26,7 +26,7 @@ from traces.formats._drmemtrace_entries import (
     is_drmemtrace,
     read_header,
 )
-from traces.threads import SplitThreads, with_threads
+from traces.parsing.threads import SplitThreads, with_threads
 
 log = logging.getLogger("archsim.traces")
 

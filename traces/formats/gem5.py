@@ -7,11 +7,11 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import Struct, Vector, compiled, inlined, outlined
 from simulator.plugins import Block, Kind, Source, Traits
-from traces.columns import BLOCK_RECORDS, LARGEST_SIZE, ColumnPool, Columns, put
 from traces.file import Stream, TraceFile
 from traces.format import StreamFormat
 from traces.formats._gem5_requestors import NO_CORE, cores_of
-from traces.threads import SplitThreads, with_threads
+from traces.parsing.columns import BLOCK_RECORDS, LARGEST_SIZE, ColumnPool, Columns, put
+from traces.parsing.threads import SplitThreads, with_threads
 
 MAGIC = b"gem5"
 BUFFER_BYTES = BLOCK_RECORDS  # a packet gives two records, and is longer than two bytes

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
 from simulator.plugins import Block, Source, Traits, Turns, skip_steps
 from traces.checks import check_records
-from traces.columns import DTYPES
 from traces.file import ARCHIVES, TraceFile
 from traces.format import Format
+from traces.parsing.columns import DTYPES
 
 NAME, VERSION = "archsim-trace", 1
 # Long chunks compress better and decode faster, but every thread holds a few in memory.

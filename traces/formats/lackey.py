@@ -8,8 +8,9 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import hex_digits, inlined, likely, outlined, unlikely, word_at
 from simulator.plugins import Kind
-from traces.columns import LARGEST_SIZE, Columns, put, sized_accesses
-from traces.fields import (
+from traces.file import TraceFile
+from traces.parsing.columns import LARGEST_SIZE, Columns, put, sized_accesses
+from traces.parsing.fields import (
     COMMA,
     NEWLINE,
     ZERO,
@@ -22,8 +23,15 @@ from traces.fields import (
     word,
     word_field,
 )
-from traces.file import TraceFile
-from traces.text import HEX, MALFORMED, Lines, TextFormat, head_lines, line_by_line, share_matching
+from traces.parsing.text import (
+    HEX,
+    MALFORMED,
+    Lines,
+    TextFormat,
+    head_lines,
+    line_by_line,
+    share_matching,
+)
 
 log = logging.getLogger("archsim.traces")
 

@@ -5,8 +5,9 @@ import re
 
 from simulator.compiler import inlined, likely, word_at
 from simulator.plugins import Traits
-from traces.columns import LARGEST_SIZE, Columns, put
-from traces.fields import (
+from traces.file import TraceFile
+from traces.parsing.columns import LARGEST_SIZE, Columns, put
+from traces.parsing.fields import (
     BAD,
     UNPADDED,
     Text,
@@ -22,8 +23,7 @@ from traces.fields import (
     word,
     word_field,
 )
-from traces.file import TraceFile
-from traces.text import (
+from traces.parsing.text import (
     HEX,
     MALFORMED,
     Lines,

@@ -6,8 +6,9 @@ unfiltered one has R or W in that place.
 
 from simulator.compiler import inlined
 from simulator.plugins import Kind, Operation, Traits
-from traces.columns import Columns, put
-from traces.fields import (
+from traces.file import TraceFile
+from traces.parsing.columns import Columns, put
+from traces.parsing.fields import (
     NINE,
     ends_line,
     gap,
@@ -16,8 +17,7 @@ from traces.fields import (
     skip_blanks,
     small_field,
 )
-from traces.file import TraceFile
-from traces.text import MALFORMED, NUMBER, Lines, TextFormat, line_by_line
+from traces.parsing.text import MALFORMED, NUMBER, Lines, TextFormat, line_by_line
 
 
 @inlined

@@ -4,8 +4,9 @@ import re
 
 from simulator.compiler import inlined
 from simulator.plugins import Kind, Traits
-from traces.columns import Columns, put
-from traces.fields import (
+from traces.file import TraceFile
+from traces.parsing.columns import Columns, put
+from traces.parsing.fields import (
     ends_line,
     gap,
     hex_field,
@@ -15,8 +16,7 @@ from traces.fields import (
     word,
     word_field,
 )
-from traces.file import TraceFile
-from traces.text import (
+from traces.parsing.text import (
     HEX,
     MALFORMED,
     NOT_DECIMAL,

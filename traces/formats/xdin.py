@@ -6,8 +6,11 @@ import numpy as np
 
 from simulator.compiler import inlined, unlikely
 from simulator.plugins import Kind, Source
-from traces.columns import LARGEST_SIZE, Columns, put, sized_accesses
-from traces.fields import (
+from traces.file import TraceFile
+from traces.formats._dinero_writer import write_dinero
+from traces.formats.din import LABELS, doubt_remarks
+from traces.parsing.columns import LARGEST_SIZE, Columns, put, sized_accesses
+from traces.parsing.fields import (
     LOWER_CASE,
     ends_field,
     gap,
@@ -16,10 +19,7 @@ from traces.fields import (
     skip_blanks,
     small_hex_field,
 )
-from traces.file import TraceFile
-from traces.formats._dinero_writer import write_dinero
-from traces.formats.din import LABELS, doubt_remarks
-from traces.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
+from traces.parsing.text import HEX, MALFORMED, Lines, TextFormat, doubt_hex, line_by_line
 
 SIZES_UNSURE = 0  # in the layout
 LETTERS = b"rwimcv"  # for din's labels, in order

@@ -1,19 +1,19 @@
 """Feature selection by a genetic algorithm with a software cache, and sampled simulation."""
 
-from workloads.feature_search.clustering import Clustering, Fitness, Isodata, cluster
-from workloads.feature_search.estimate import sample
-from workloads.feature_search.picks import write_simpoints
-from workloads.feature_search.sampling import Sampling, choose_slices, simpoint_slices
-from workloads.feature_search.search import (
+from workloads.feature_search.clustering.interface import Clustering, Fitness, Isodata, cluster
+from workloads.feature_search.sampling.choice import Sampling, choose_slices, simpoint_slices
+from workloads.feature_search.sampling.estimate import sample
+from workloads.feature_search.sampling.picks import write_simpoints
+from workloads.feature_search.sampling.slices import FEATURES, Slices, slice_source
+from workloads.feature_search.search.loop import (
     Found,
     Genetic,
     exhaustive_search,
     genetic_search,
     make_memo,
 )
+from workloads.feature_search.search.software_cache import SoftwareCache
 from workloads.feature_search.selection import Selection, select_features
-from workloads.feature_search.slices import FEATURES, Slices, slice_source
-from workloads.feature_search.software_cache import SoftwareCache
 from workloads.feature_search.synthetic import synthetic_table
 from workloads.feature_search.workload import FeatureSearch
 

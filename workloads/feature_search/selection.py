@@ -8,8 +8,13 @@ import numpy as np
 from simulator import InputError, unknown_name
 from simulator.plugins import section, setting
 from workloads._table import read_table
-from workloads.feature_search.clustering import PRESETS, Fitness, Isodata, distinct_columns
-from workloads.feature_search.search import (
+from workloads.feature_search.clustering.interface import (
+    PRESETS,
+    Fitness,
+    Isodata,
+    distinct_columns,
+)
+from workloads.feature_search.search.loop import (
     Found,
     Genetic,
     Progress,
@@ -17,7 +22,7 @@ from workloads.feature_search.search import (
     exhaustive_search,
     genetic_search,
 )
-from workloads.feature_search.software_cache import SoftwareCache
+from workloads.feature_search.search.software_cache import SoftwareCache
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,14 +8,14 @@ import numpy as np
 from simulator.plugins import PolicyRunner, setting
 from simulator.threads import Program, Thread, Workload
 from workloads._table import read_table
-from workloads.feature_search import genetic
-from workloads.feature_search.clustering import MAX_FEATURES, MIN_ROWS, Fitness
-from workloads.feature_search.fitness import evaluate
-from workloads.feature_search.genetic import Search
-from workloads.feature_search.isodata import Clusters, Points, make_clusters
-from workloads.feature_search.search import Found, make_search
+from workloads.feature_search.clustering.fitness import evaluate
+from workloads.feature_search.clustering.interface import MAX_FEATURES, MIN_ROWS, Fitness
+from workloads.feature_search.clustering.isodata import Clusters, Points, make_clusters
+from workloads.feature_search.search import genetic
+from workloads.feature_search.search.genetic import Search
+from workloads.feature_search.search.loop import Found, make_search
+from workloads.feature_search.search.software_cache import start_policy
 from workloads.feature_search.selection import TableSearch, describe
-from workloads.feature_search.software_cache import start_policy
 from workloads.feature_search.synthetic import synthetic_table
 
 

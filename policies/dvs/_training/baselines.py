@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from policies.dvs._objective import Objective
-from policies.dvs._samples import Domains, Floats, Samples, actions, domains_of
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import Domains, Floats, Samples, actions, domains_of
 from policies.dvs.independent import Gains, Independent
 from simulator.plugins import Activity, DomainState, Governor, Interval
 

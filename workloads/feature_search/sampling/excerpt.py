@@ -9,8 +9,8 @@ import numpy as np
 
 from simulator import InputError
 from simulator.plugins import Block, Source, skip_steps
-from workloads.feature_search.cutting import Warming, cut
-from workloads.feature_search.picks import Picks
+from workloads.feature_search.sampling.cutting import Warming, cut
+from workloads.feature_search.sampling.picks import Picks
 
 VERSION = 1
 

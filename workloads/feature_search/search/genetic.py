@@ -11,8 +11,8 @@ from numba import njit
 from simulator.compiler import Table, Vector, popcount
 from simulator.plugins import PolicyRunner
 from simulator.threads import compute
-from workloads.feature_search.index import ABSENT, Index, find, put, remove, scramble
-from workloads.feature_search.software_cache import (
+from workloads.feature_search.search.index import ABSENT, Index, find, put, remove, scramble
+from workloads.feature_search.search.software_cache import (
     HITS,
     MISSES,
     PLACEMENTS,

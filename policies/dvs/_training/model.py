@@ -10,8 +10,8 @@ from typing import Any, Literal, Self
 
 import pydantic
 
-from policies.dvs._objective import Objective
-from policies.dvs._samples import Domains
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import Domains
 from policies.dvs.independent import Independent
 from simulator import InputError, Machine, atomic_output
 from simulator.plugins import Settings

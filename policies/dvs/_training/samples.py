@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from policies.dvs._together import run_together
+from policies.dvs._training.together import run_together
 from policies.dvs.fixed import Fixed
 from simulator import InputError, Machine, Options, SampleMeter
 from simulator.plugins import Frequencies, Governor, Source, setting

@@ -22,7 +22,7 @@ from simulator.compiler import (
     word_at,
 )
 from simulator.plugins import Kind
-from traces.hashing import MULTIPLIER
+from traces.parsing.hashing import MULTIPLIER
 
 Text = Vector[np.uint8]
 

@@ -21,7 +21,15 @@ from simulator.plugins import (
     setting,
 )
 from simulator.threads import compute
-from workloads.feature_search.index import ABSENT, Index, find, make_index, put, remove, scramble
+from workloads.feature_search.search.index import (
+    ABSENT,
+    Index,
+    find,
+    make_index,
+    put,
+    remove,
+    scramble,
+)
 
 HITS, MISSES, PLACEMENTS, REPLACEMENTS, OCCUPIED = range(5)  # of `Cache.counts`
 HASHED = -1

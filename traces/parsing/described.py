@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from simulator import InputError
 from simulator.plugins import Kind
-from traces.fields import HASH, PREFIXED
 from traces.file import TraceFile
-from traces.table import MODIFY, NO_RECORD, READS_AND_WRITES, Column, Role, TableFormat
+from traces.parsing.fields import HASH, PREFIXED
+from traces.parsing.table import MODIFY, NO_RECORD, READS_AND_WRITES, Column, Role, TableFormat
 
 MOST_CODES = 64
 _ROLES = {role.name.lower(): role for role in Role if role <= Role.SKIP}

@@ -5,13 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from policies.dvs._baselines import tune_independent, tune_static
-from policies.dvs._cost_tree import cost_tree
-from policies.dvs._fitting import Fit, fit_table, weigh
-from policies.dvs._model import Model, describe_machine
-from policies.dvs._objective import Objective
-from policies.dvs._samples import SAMPLE, Samples, actions, domains_of, take_samples
-from policies.dvs._states import UNCOVERED, fill_table, make_states, make_table
+from policies.dvs._training.baselines import tune_independent, tune_static
+from policies.dvs._training.cost_tree import cost_tree
+from policies.dvs._training.fitting import Fit, fit_table, weigh
+from policies.dvs._training.model import Model, describe_machine
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import SAMPLE, Samples, actions, domains_of, take_samples
+from policies.dvs._training.states import UNCOVERED, fill_table, make_states, make_table
 from policies.dvs.independent import Independent
 from simulator import InputError, Machine
 from simulator.plugins import Count, Source, setting

@@ -5,7 +5,7 @@ from numba import njit
 
 from simulator.compiler import Vector
 from simulator.threads import compute
-from workloads.feature_search.isodata import Clusters, Points, isodata
+from workloads.feature_search.clustering.isodata import Clusters, Points, isodata
 
 NEGLIGIBLE = 1e-10  # of a feature's total scatter; far above the rounding of float32 values
 

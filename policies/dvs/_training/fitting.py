@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from policies.dvs import _learners
-from policies.dvs._model import Rule, States, apply_rules
-from policies.dvs._samples import Domains, Ints, Samples, actions
-from policies.dvs._states import UNCOVERED, states_of
+from policies.dvs._training import learners
+from policies.dvs._training.model import Rule, States, apply_rules
+from policies.dvs._training.samples import Domains, Ints, Samples, actions
+from policies.dvs._training.states import UNCOVERED, states_of
 
-RULE_LEARNERS = {"ripper": _learners.ripper, "tree": _learners.tree}
+RULE_LEARNERS = {"ripper": learners.ripper, "tree": learners.tree}
 
 
 class Fit(NamedTuple):
@@ -49,7 +49,7 @@ def fit_table(
         corners = itertools.product(*([0, *edges] for edges in states.edges.values()))
         chosen = [apply_rules(rules, dict(zip(states.edges, c, strict=True))) for c in corners]
     else:
-        columns = [_learners.predict(learner, states, bins, wanted[p], seed) for p in domains]
+        columns = [learners.predict(learner, states, bins, wanted[p], seed) for p in domains]
         chosen = [dict(zip(domains, row, strict=True)) for row in zip(*columns, strict=True)]
         rules = None
     predictions = list(map(every.index, chosen))

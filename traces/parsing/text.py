@@ -22,8 +22,10 @@ from simulator.compiler import (
     unlikely,
 )
 from simulator.plugins import Block, Kind, Source
-from traces.columns import ColumnPool, Columns
-from traces.fields import (
+from traces.file import HEAD_BYTES, Stream, TraceFile
+from traces.format import StreamFormat
+from traces.parsing.columns import ColumnPool, Columns
+from traces.parsing.fields import (
     BAD,
     HASH,
     LOWER_CASE,
@@ -33,10 +35,8 @@ from traces.fields import (
     is_blank,
     skip_blanks,
 )
-from traces.file import HEAD_BYTES, Stream, TraceFile
-from traces.format import StreamFormat
-from traces.rereading import cut_short, late_fetch, rereadable
-from traces.threads import SplitThreads, with_threads
+from traces.parsing.rereading import cut_short, late_fetch, rereadable
+from traces.parsing.threads import SplitThreads, with_threads
 
 MALFORMED = -1  # what a line parser returns in place of the next row
 LONGEST_LINE = 2**20

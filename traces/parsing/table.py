@@ -8,8 +8,8 @@ import numpy as np
 
 from simulator.compiler import inlined, likely, unlikely
 from simulator.plugins import Kind, Operation, Traits
-from traces.columns import LARGEST_SIZE, Columns, put
-from traces.fields import (
+from traces.parsing.columns import LARGEST_SIZE, Columns, put
+from traces.parsing.fields import (
     BAD,
     COMMA,
     HASH,
@@ -31,7 +31,7 @@ from traces.fields import (
     small_field,
     vocabulary,
 )
-from traces.text import MALFORMED, Lines, TextFormat, line_by_line
+from traces.parsing.text import MALFORMED, Lines, TextFormat, line_by_line
 
 QUOTE = ord('"')
 MODIFY, NO_RECORD = len(Kind), len(Kind) + 1  # what a code may stand for, besides a Kind

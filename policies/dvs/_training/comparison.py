@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policies.dvs._model import Model
-from policies.dvs._samples import Samples, actions, governed, take_samples
-from policies.dvs._schedule import Schedule
-from policies.dvs._together import run_together
+from policies.dvs._training.model import Model
+from policies.dvs._training.samples import Samples, actions, governed, take_samples
+from policies.dvs._training.schedule import Schedule
+from policies.dvs._training.together import run_together
 from policies.dvs.learned import Learned
 from policies.dvs.table import Table
 from simulator import InputError, Machine, Result

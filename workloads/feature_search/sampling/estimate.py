@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from simulator import Counts, InputError, Machine, Result, Simulation
 from simulator.plugins import Source
-from workloads.feature_search.excerpt import SamplePlan, stored_plan
-from workloads.feature_search.picks import ENOUGH_PICKS
-from workloads.feature_search.sampling import Sampling, choose_slices
+from workloads.feature_search.sampling.choice import Sampling, choose_slices
+from workloads.feature_search.sampling.excerpt import SamplePlan, stored_plan
+from workloads.feature_search.sampling.picks import ENOUGH_PICKS
 
 STATISTICS = [
     ("sample.slices", "Slices that were measured"),

@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 from simulator import InputError, Machine
 from simulator.plugins import Bytes, Count, Settings, Source, setting
 from simulator.threads import Workload
-from workloads.feature_search.clustering import Fitness, Isodata, cluster, distinct_columns
-from workloads.feature_search.cutting import FOREVER, Warming
-from workloads.feature_search.excerpt import Excerpt, SamplePlan
-from workloads.feature_search.picks import ENOUGH_PICKS, Picks, read_simpoints
-from workloads.feature_search.search import Genetic, columns_of, genetic_search
-from workloads.feature_search.slices import FEATURES, Slices, slice_source, slice_to_fit
+from workloads.feature_search.clustering.interface import (
+    Fitness,
+    Isodata,
+    cluster,
+    distinct_columns,
+)
+from workloads.feature_search.sampling.cutting import FOREVER, Warming
+from workloads.feature_search.sampling.excerpt import Excerpt, SamplePlan
+from workloads.feature_search.sampling.picks import ENOUGH_PICKS, Picks, read_simpoints
+from workloads.feature_search.sampling.slices import FEATURES, Slices, slice_source, slice_to_fit
+from workloads.feature_search.search.loop import Genetic, columns_of, genetic_search
 
 # Each pick has a fixed cost, like that of timing 100k steps, so a long run gets long slices.
 SHORTEST_LENGTH, LONGEST_LENGTH = 1000, 64_000

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from policies.dvs._samples import Floats, Ints, Samples
+from policies.dvs._training.samples import Floats, Ints, Samples
 from simulator.plugins import Settings, setting
 
 

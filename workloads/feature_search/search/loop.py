@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from simulator import InputError
 from simulator.compiler import cached
 from simulator.plugins import Count, Settings, section, setting
-from workloads.feature_search import genetic
-from workloads.feature_search import software_cache as counted
-from workloads.feature_search.clustering import NATIVE, Fitness
-from workloads.feature_search.genetic import Ledger, Memo, Plan, Population, Search
-from workloads.feature_search.index import make_index
-from workloads.feature_search.software_cache import SoftwareCache, make_cache, start_policy
+from workloads.feature_search.clustering.interface import NATIVE, Fitness
+from workloads.feature_search.search import genetic
+from workloads.feature_search.search import software_cache as counted
+from workloads.feature_search.search.genetic import Ledger, Memo, Plan, Population, Search
+from workloads.feature_search.search.index import make_index
+from workloads.feature_search.search.software_cache import SoftwareCache, make_cache, start_policy
 
 MAX_GENERATIONS = 10**6
 MAX_EVALUATIONS = 2**27  # different subsets in one search, each of which is kept in memory

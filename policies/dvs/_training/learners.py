@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from policies.dvs._model import Rule, States
-from policies.dvs._samples import Floats, Ints
+from policies.dvs._training.model import Rule, States
+from policies.dvs._training.samples import Floats, Ints
 
 HIDDEN_UNITS = 32
 

@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from simulator import InputError, read_ahead
 from simulator.compiler import Struct, Vector, compiled, inlined, likely, unlikely
 from simulator.plugins import Block, Kind, Source, Turns, is_step, skip_steps
-from traces.columns import DTYPES, Columns, put
-from traces.hashing import bucket_of
+from traces.parsing.columns import DTYPES, Columns, put
+from traces.parsing.hashing import bucket_of
 
 MOST_THREADS = 4096
 _BUCKET_BITS = 14

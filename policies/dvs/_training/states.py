@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from policies.dvs._model import States
-from policies.dvs._objective import Objective
-from policies.dvs._samples import Domains, Floats, Ints, Samples
+from policies.dvs._training.model import States
+from policies.dvs._training.objective import Objective
+from policies.dvs._training.samples import Domains, Floats, Ints, Samples
 
 UNCOVERED = -1
 

@@ -1,0 +1,1 @@
+"""Sampling programs at every level, learning rules from the samples, and comparing governors."""

@@ -1,0 +1,1 @@
+"""Recording a program's trace as it runs."""

@@ -1,0 +1,1 @@
+"""ISODATA, and the fitness of a feature subset."""

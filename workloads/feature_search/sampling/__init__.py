@@ -1,0 +1,1 @@
+"""Sampled simulation: slicing a run, picking slices, and estimating the whole from them."""

@@ -1,0 +1,1 @@
+"""The genetic search over feature subsets, and its software cache."""
