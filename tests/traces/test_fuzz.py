@@ -11,8 +11,8 @@ from pathlib import Path
 from simulator import InputError
 from simulator.plugins import registered
 from tests.conftest import ROOT
+from tests.traces.formats.test_text import SAMPLES
 from tests.traces.helpers import champsim, drmemtrace, gem5, opened
-from tests.traces.test_text import SAMPLES
 from traces.checks import check_records
 
 SEEDS = {name: text.encode() for name, (text, _) in SAMPLES.items()} | {

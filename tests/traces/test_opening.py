@@ -163,7 +163,7 @@ def test_the_sample_has_a_listed_name_that_works_in_any_folder(archsim, tmp_path
 
 
 def test_an_early_trace_may_have_an_outcome_named_sample(tmp_path):
-    path = shutil.copy(ROOT / "tests/traces/version1.h5", tmp_path)
+    path = shutil.copy(ROOT / "tests/compatibility/stored/trace-1.h5", tmp_path)
     with h5py.File(path, "r+") as stored:
         stored.attrs["outcomes"] = '{"sample": [1, 2]}'
     assert not open_trace(path).traits.sliced
@@ -184,7 +184,7 @@ def test_an_early_trace_may_have_an_outcome_named_sample(tmp_path):
 def test_saved_slices_are_not_taken_for_a_whole_trace(archsim, tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     assert archsim("sample", "gzip-sample", "--save", "slices.h5").status == 0
-    for slices in "slices.h5", ROOT / "tests/adoption/stored/slices-1.h5":
+    for slices in "slices.h5", ROOT / "tests/compatibility/stored/slices-1.h5":
         finished = archsim(*(word.format(slices) for word in command.split()))
         assert finished.status == 2
         assert "holds only slices of a run; give it to `archsim sample`" in finished.err

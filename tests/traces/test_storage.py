@@ -13,7 +13,10 @@ from tests.conftest import ROOT
 from tests.traces.helpers import rows
 from traces import open_trace
 
-TRACE, SWEEP = ROOT / "tests/traces/version1.h5", ROOT / "tests/adoption/stored/sweep-1.h5"
+TRACE, SWEEP = (
+    ROOT / "tests/compatibility/stored/trace-1.h5",
+    ROOT / "tests/compatibility/stored/sweep-1.h5",
+)
 STORED = [
     (TRACE, "threads/0/address", lambda path: rows(open_trace(path))),
     (SWEEP.with_name("slices-1.h5"), "threads/0/kind", lambda path: rows(open_trace(path))),
