@@ -82,13 +82,31 @@ def is_step(kind: Any, fetches: bool) -> Any:
 
 
 class Operation(enum.IntEnum):
-    """The class of the instructions in a COMPUTE record."""
+    """The class of an instruction, or of those in a COMPUTE record."""
 
     INTEGER = 0
     MULTIPLY = 1
     DIVIDE = 2
     FLOAT = 3
     FLOAT_DIVIDE = 4
+
+
+class BranchKind(enum.IntEnum):
+    NONE = 0
+    CONDITIONAL = 1
+    JUMP = 2
+    INDIRECT_JUMP = 3
+    CALL = 4
+    INDIRECT_CALL = 5
+    RETURN = 6
+
+
+# A fetch's `instruction` byte has its Operation in the low bits, and its BranchKind above them.
+# MOVES_STACK marks a push, pop, call, return or other fixed change to the stack pointer.
+BRANCH_SHIFT, FIELD_MASK, MOVES_STACK = 3, 7, 1 << 6
+
+# Registers are numbered from 1 to 255, and these three as in ChampSim's traces.
+STACK_POINTER, FLAGS, PC = 6, 25, 26
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,6 +121,10 @@ class Traits:
     sizes: bool = False  # if not, the size column holds 1
     branches: bool = False
     dependences: bool = False
+    # Fetches have the `registers` and `instruction` columns, which then give the dependences. The
+    # target of a branch is the next fetch.
+    registers: bool = False
+    address_registers: bool = False  # loads have `registers` too, and wait for only those
     times: bool = False
     ticks_per_second: int = 0  # of TIME records; 0 means cycles of the machine's memory
     # Already the misses of a cache, so it goes straight to memory. None until the user says.
@@ -125,6 +147,9 @@ class Block:
     pc: NDArray[np.uint64] | None = None
     # How many loads back is the one whose value this load, store or branch needs; 0 for none.
     dependence: NDArray[np.uint8] | None = None
+    # Eight register numbers, 0 for none: the low four bytes are read, and the high four written.
+    registers: NDArray[np.uint64] | None = None
+    instruction: NDArray[np.uint8] | None = None
 
     def __len__(self) -> int:
         return len(self.kind)

@@ -21,12 +21,12 @@ def _parse_ways(value: Any) -> int | str:
     return text if text == "full" else int(text)
 
 
-def _parse_partition(value: Any) -> Any:
-    """A sweep's values are separated by commas, so shares may also be by colons."""
+def _parse_counts(value: Any) -> Any:
+    """A sweep's values are separated by commas, so these may also be by colons."""
     return re.split(r"[,:]", value.strip("[] ")) if isinstance(value, str) else value
 
 
-Partition = Annotated[tuple[pydantic.PositiveInt, ...], pydantic.BeforeValidator(_parse_partition)]
+Counts = Annotated[tuple[pydantic.PositiveInt, ...], pydantic.BeforeValidator(_parse_counts)]
 
 
 class CacheSettings(Settings):
@@ -42,7 +42,7 @@ class CacheSettings(Settings):
     prefetcher: Annotated[Choice, ChoiceOf("prefetcher")] | None = setting(None, "Prefetcher")
     checking: bool = setting(False, "Run its policies as plain Python, for print and debuggers")
     index: Literal["modulo", "hashed"] = setting("modulo", "How a line's set is chosen")
-    partition: Partition | None = setting(None, "The ways that each core may fill, as in 8:4:2:2")
+    partition: Counts | None = setting(None, "The ways that each core may fill, as in 8:4:2:2")
     write_back: bool = setting(True, "Keep written lines dirty, rather than write through")
     write_allocate: bool = setting(True, "A write miss brings the line in")
     shared: bool = setting(..., "One cache for all cores; true only for l3 unless set")

@@ -1,19 +1,29 @@
 """The settings of a core and its TLBs."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
+from simulator.machine.branches import BranchSettings
+from simulator.machine.cache import Counts
 from simulator.settings.groups import Settings, setting
 from simulator.settings.units import Bytes, Hertz
 
+OUT_OF_ORDER = ["reorder_buffer", "load_queue", "fetch_width", "issue_width", "retire_width"]
+OUT_OF_ORDER += ["fetch_queue", "scheduler", "physical_registers", "schedule_latency"]
+OUT_OF_ORDER += ["load_ports", "multipliers", "float_units", "forward_latency", "store_release"]
+OUT_OF_ORDER += ["uop_cache", "decode_latency", "pc_is_register"]
+UOP_CACHE_WAYS = 8
 
-class CoreSettings(Settings):
+Width = Annotated[int, pydantic.Field(ge=1, le=64)]
+
+
+class CoreSettings(BranchSettings):
     model: Literal["in-order", "out-of-order"] = setting(
         "in-order", "An in-order core waits for every load"
     )
     frequency: Hertz = setting(2 * 10**9, "Clock frequency", ge=10**6, le=10**11)
-    width: int = setting(1, "Instructions issued per cycle", ge=1, le=64)
+    width: int = setting(1, "Instructions dispatched per cycle", ge=1, le=64)
     reorder_buffer: int = setting(128, "Instructions in flight", ge=1, le=4096)
     load_queue: int = setting(48, "Loads in flight", ge=1, le=1024)
     store_buffer: int = setting(8, "Stores in flight", ge=1, le=1024)
@@ -21,22 +31,37 @@ class CoreSettings(Settings):
     divide_latency: int = setting(20, "Cycles for an integer divide", ge=1, le=1000)
     float_latency: int = setting(4, "Cycles for a floating add or multiply", ge=1, le=1000)
     float_divide_latency: int = setting(15, "Cycles for a floating divide", ge=1, le=1000)
-    branch_predictor: Literal["perfect", "bimodal", "gshare"] = setting(
-        "perfect", "Used where the source marks branches"
+
+    fetch_width: Width | None = setting(None, "Fetched per cycle, up to a taken branch; no limit")
+    issue_width: Width | None = setting(None, "Begun per cycle, of any class; no limit")
+    retire_width: Width | None = setting(None, "Retired per cycle; no limit")
+    load_ports: Width | None = setting(None, "Loads begun per cycle; no limit")
+    multipliers: Width | None = setting(None, "Integer multiplies begun per cycle; no limit")
+    float_units: Width | None = setting(None, "Floating adds and multiplies, likewise")
+    fetch_queue: int = setting(1, "Instructions that fetch may be ahead of dispatch", ge=1, le=1024)
+    uop_cache: int | None = setting(
+        None, "16-byte windows of decoded code, in 8 ways", ge=8, le=2**16, multiple_of=8
     )
-    predictor_entries: int = setting(16384, "Two-bit counters in the predictor", ge=1, le=2**24)
-    history_bits: int = setting(14, "Outcomes that gshare remembers", ge=1, le=32)
-    misprediction_penalty: int = setting(12, "Cycles to refill the pipeline", ge=0, le=1000)
+    decode_latency: int = setting(3, "Cycles that a miss in it adds", ge=0, le=100)
+    scheduler: int | None = setting(None, "Dispatched and not begun; no limit", ge=1, le=4096)
+    physical_registers: int | None = setting(
+        None, "Of all classes, the architectural ones included; no limit", ge=8, le=8192
+    )
+    schedule_latency: int = setting(0, "Least cycles from dispatch to execution", ge=0, le=100)
+    forward_latency: int | None = setting(
+        None, "Cycles for a load from a store in flight; those of an L1 hit", ge=0, le=1000
+    )
+    store_release: Literal["written", "sent"] = setting(
+        "written", "A store that misses keeps its place until its line arrives, or is asked for"
+    )
+    pc_is_register: bool = setting(False, "Rename the PC, so that branches finish in order")
 
     def unused(self) -> dict[str, str]:
-        unused: dict[str, str] = {}
+        unused = super().unused()
+        if not self.uop_cache:
+            unused["decode_latency"] = "the core has no uop_cache"
         if self.model == "in-order":
-            unused |= dict.fromkeys(["reorder_buffer", "load_queue"], "the core is in-order")
-        if self.branch_predictor != "gshare":
-            unused["history_bits"] = "the branch predictor is not gshare"
-        if self.branch_predictor == "perfect":
-            keys = ["predictor_entries", "misprediction_penalty"]
-            unused |= dict.fromkeys(keys, "the branch predictor is perfect")
+            unused |= dict.fromkeys(OUT_OF_ORDER, "the core is in-order")
         return unused
 
 
@@ -47,7 +72,15 @@ class TlbSettings(Settings):
     l2_entries: int = setting(1536, "Entries in the unified second level", ge=1, le=2**16)
     l2_ways: int = setting(12, "Its associativity", ge=1)
     l2_latency: int = setting(8, "Core cycles to look in the second level", ge=0, le=10_000)
-    walk_latency: int = setting(100, "Core cycles for a page walk", ge=0, le=100_000)
+    walk: Literal["fixed", "radix", "per-page"] = setting(
+        "fixed", "A fixed latency; reads of x86-64's page tables; or of ChampSim's, one to a page"
+    )
+    walk_latency: int = setting(100, "Core cycles for a fixed walk", ge=0, le=100_000)
+    walk_caches: Counts = setting(
+        (32, 8, 4), "Entries that each level's walk cache holds, the lowest first", max_length=5
+    )
+    walkers: int = setting(2, "Walks in flight at once, on an out-of-order core", ge=1, le=64)
+    fault_latency: int = setting(0, "Core cycles added to a page's first walk", ge=0, le=10**6)
 
     @pydantic.model_validator(mode="after")
     def _check_geometry(self) -> Self:
@@ -55,4 +88,11 @@ class TlbSettings(Settings):
             raise ValueError(f"page = {self.page} is not a power of two")
         if self.l1_entries % self.l1_ways or self.l2_entries % self.l2_ways:
             raise ValueError("each level's entries must be a multiple of its ways")
+        if max(self.walk_caches, default=0) > 1024:
+            raise ValueError("a walk cache holds at most 1,024 entries")
         return self
+
+    def unused(self) -> dict[str, str]:
+        if self.walk != "fixed":
+            return {"walk_latency": "walks read the page tables"}
+        return dict.fromkeys(["walk_caches", "walkers", "fault_latency"], "walks are fixed")

@@ -28,7 +28,14 @@ from simulator.plugins.skipping import MarkedLoad, Skipping
 from simulator.plugins.source import Source
 from simulator.plugins.state import counter, per_line, per_set, register, table
 from simulator.records import (
+    BRANCH_SHIFT,
+    FIELD_MASK,
+    FLAGS,
+    MOVES_STACK,
+    PC,
+    STACK_POINTER,
     Block,
+    BranchKind,
     Kind,
     Operation,
     Traits,
@@ -47,16 +54,23 @@ from simulator.settings.groups import Settings, section, setting
 from simulator.settings.units import Bytes, Count, Duration, Hertz
 
 __all__ = [
+    "BRANCH_SHIFT",
     "BYPASS",
     "FETCH",
+    "FIELD_MASK",
+    "FLAGS",
+    "MOVES_STACK",
     "NEVER",
+    "PC",
     "PREFETCH",
     "READ",
+    "STACK_POINTER",
     "WRITE",
     "WRITEBACK",
     "Access",
     "Activity",
     "Block",
+    "BranchKind",
     "Bytes",
     "Choice",
     "ChoiceOf",

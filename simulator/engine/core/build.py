@@ -26,6 +26,8 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
     views = wiring.views(number, hits, memory_requests)
     in_order = settings.model == "in-order"
     memory_cycle = machine.dram.part.tCK if machine.dram else clock.period
+    predictor = build_predictor(settings, traits.registers, wiring.seed ^ number << 32)
+    wiring.hooks += [("core.branch_predictor", hook) for hook in predictor.hooks()]
     units = ["multiply", "divide", "float", "float_divide"]
 
     def buffer(size: int, most_slow: int) -> state.Buffer:
@@ -56,7 +58,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
             cache=views.instructions,
             uses_cache=views.fetches,
             predicts=traits.branches and settings.branch_predictor != "perfect",
-            predictor=build_predictor(settings),
+            predictor=predictor,
             misprediction_penalty=settings.misprediction_penalty,
         ),
         window=state.Window(

@@ -4,7 +4,7 @@ from simulator.compiler import NONE, inlined, unlikely
 from simulator.engine.cache.state import FROM_L1, request_for
 from simulator.engine.chip import Chip
 from simulator.engine.core.loadstore import ask, complete, operand_time
-from simulator.engine.core.predictor import mispredicts
+from simulator.engine.core.predictor import RIGHT, predict
 from simulator.engine.core.state import (
     BRANCHING,
     FETCHING,
@@ -19,7 +19,7 @@ from simulator.engine.fastpath.filter import count_passed
 from simulator.engine.mmu.tlb import translation_cycles
 from simulator.engine.timeline import delay, to_cycle
 from simulator.plugins.replacement import FETCH
-from simulator.records import Kind, is_branch
+from simulator.records import BranchKind, Kind, is_branch
 
 
 @inlined
@@ -42,7 +42,8 @@ def fetch(chip: Chip, core: Core, kind: int, address: int, size: int, crossings:
             stall(chip, core, done, FETCHING)
     if not (is_branch(kind) and front_end.predicts):
         return False
-    wrong = mispredicts(front_end.predictor, address, kind == Kind.BRANCH_TAKEN.value)
+    taken, conditional = kind == Kind.BRANCH_TAKEN.value, BranchKind.CONDITIONAL.value
+    wrong = predict(front_end.predictor, address, conditional, taken, 0) != RIGHT
     if wrong and chip.timed:  # fetch resumes once the branch has its operand and has executed
         ready, _ = operand_time(chip, core, issue_time(core))
         resolved = to_cycle(chip.timeline, ready, core.clock)
