@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from simulator.compiler import HashTable
 from simulator.driver.deadlock import end_a_wait
 from simulator.driver.feed import Feed
 from simulator.driver.timeshare import share_cores
@@ -19,7 +18,6 @@ from simulator.engine.clock import NEVER
 from simulator.engine.core.state import IDLE, UNTIMED, Core
 from simulator.engine.fastpath.choice import choose_fast_paths, choose_streaks
 from simulator.engine.loop import advance
-from simulator.engine.mmu.paging import PageMap
 from simulator.errors import InputError, PolicyError
 from simulator.machine.machine import Machine
 from simulator.plugins.source import Source
@@ -36,21 +34,15 @@ class Driver:
         wiring = Wiring(machine, [Placement(s, p.traits) for s, p, _ in threads], seed)
         self.chip, self._hooks = build_chip(wiring, splits), wiring.hooks
         choose_fast_paths(self.chip)
-        maps_pages = machine.memory.page_mapping == "first-touch"
-        if maps_pages and any(program.threads > 1 for program in programs):
-            raise InputError(
-                "memory.page_mapping = first-touch takes single-threaded programs only"
-            )
         self._reader = ThreadPoolExecutor(1, "archsim-reader")
         blocks_ahead = 3 if len(threads) <= 4 else 1  # each feed holds its own in memory
         self.feeds = [
             Feed(
                 p,
                 t,
-                core.records,
+                core,
                 self._reader,
                 blocks_ahead,
-                PageMap(key=hash((seed, s)), frames=HashTable.empty()) if maps_pages else None,
                 any(cache.line == 1 for cache in machine.caches.values()),
             )
             for (s, p, t), core in zip(threads, self.chip.cores, strict=True)
@@ -123,6 +115,7 @@ class Driver:
                 if reason != CHECK_IN:
                     return reason
                 chip.effort = 0
+                chip.touched_pages.make_room(chip.touched_pages.count + 1)
                 self.on_refill()
 
     def come_to_rest(self) -> None:

@@ -1,7 +1,6 @@
 """Hands a core its thread's blocks, decoding ahead on a second host thread."""
 
 import collections
-import copy
 import dataclasses
 import itertools
 from collections.abc import Iterator
@@ -9,8 +8,7 @@ from concurrent.futures import Executor, Future
 
 import numpy as np
 
-from simulator.engine.core.state import Records
-from simulator.engine.mmu.paging import PageMap
+from simulator.engine.core.state import Core
 from simulator.errors import InputError
 from simulator.plugins.source import Source
 from simulator.records import Block, skip_steps
@@ -41,10 +39,9 @@ def read_ahead(blocks: Iterator[Block], reader: Executor, depth: int) -> Iterato
 class Feed:
     source: Source
     thread: int
-    records: Records
+    core: Core
     reader: Executor
     blocks_ahead: int
-    pages: PageMap | None
     has_byte_lines: bool
     exhausted: bool = False
     _block: Block = EMPTY
@@ -59,7 +56,7 @@ class Feed:
     def take_over(self, other: "Feed", position: int) -> None:
         """A thread that waits at a barrier or lock has records left before its next step."""
         other._blocks, ahead = itertools.tee(other._blocks)
-        rest = other._block[other.records.cursor : other.records.length]
+        rest = other._block[other.core.records.cursor : other.core.records.length]
         before_step = []
         for block in itertools.chain([rest], ahead):
             first = np.flatnonzero(block.steps(self.source.traits))[:1]
@@ -69,7 +66,7 @@ class Feed:
         self.open(position)
         if position > 0:  # or else the source still has them
             self._blocks = itertools.chain(before_step, self._blocks)
-        self.pages, self.exhausted = copy.deepcopy(other.pages), other.exhausted
+        self.exhausted = other.exhausted
 
     def close(self) -> None:
         self._blocks = iter(())
@@ -77,10 +74,10 @@ class Feed:
     def skip(self, position: int, steps: int) -> None:
         if self.source.seeks and steps > SEEK_BEYOND:
             return self.open(position + steps)
-        rest = self._block[self.records.cursor : self.records.length]
-        if self.records.done:
+        rest = self._block[self.core.records.cursor : self.core.records.length]
+        if self.core.records.done:
             rest = dataclasses.replace(rest, address=rest.address.copy())
-            rest.address[0] -= np.uint64(self.records.done)
+            rest.address[0] -= np.uint64(self.core.records.done)
         # Taking the first block now leaves no chain of generators behind.
         first = next(
             skip_steps(itertools.chain([rest], self._blocks), self.source.traits, steps), None
@@ -95,7 +92,7 @@ class Feed:
         return not self.exhausted
 
     def load(self, block: Block) -> None:
-        records, length = self.records, len(block)
+        records, length = self.core.records, len(block)
         if any(len(column) != length for column in block.columns().values()):
             raise InputError(f"{self.source.name} gave a block with columns of unequal length")
         if self.has_byte_lines and block.address.max(initial=0) >= TOP_OF_MEMORY:
@@ -106,11 +103,19 @@ class Feed:
         self._block = block
         records.kind, records.size = block.kind, block.size
         records.address = records.virtual = block.address.view(np.int64)
-        if self.pages:
-            records.address = self.pages.translate(block.kind, records.address)
+        if self.core.mmu.maps_pages:
+            records.address = np.empty(length, np.int64)  # the engine fills it in
         records.pc = (EMPTY.address if block.pc is None else block.pc).view(np.int64)
-        if block.dependence is not None:
+        if records.has_registers:
+            if length and (block.registers is None or block.instruction is None):
+                raise InputError(f"{self.source.name} gave a block with no registers")
+            if block.registers is not None and block.instruction is not None:
+                records.registers, records.instruction = (
+                    block.registers.view(np.int64),
+                    block.instruction,
+                )
+        elif block.dependence is not None:
             records.dependence = block.dependence
         elif self.source.traits.dependences:
             records.dependence = np.zeros(length, np.uint8)
-        records.cursor, records.length, records.done = 0, length, 0
+        records.cursor, records.length, records.mapped, records.done = 0, length, 0, 0

@@ -14,7 +14,6 @@ from simulator.engine.cache.state import PREFETCHED, Cache
 from simulator.engine.cache.tags import adopt
 from simulator.engine.chip import Chip
 from simulator.engine.clock import NEVER
-from simulator.engine.core.state import REMEMBERED_LOADS
 from simulator.engine.fastpath.choice import choose_fast_paths
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
@@ -59,12 +58,16 @@ def _fixed(machine: Machine) -> list[Any]:
     caches = {
         name: [getattr(cache, key) for key in FIXED] for name, cache in machine.caches.items()
     }
-    return [machine.cores, machine.coherence.protocol, machine.memory.page_mapping, caches]
+    page = machine.memory.page_mapping == "first-touch" and (
+        machine.tlb.page if machine.tlb else 4096
+    )
+    return [machine.cores, machine.coherence.protocol, page, caches]
 
 
 def _copy_chip(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> None:
     cold = [*_not_state(chip), *_changed_parts(chip, warm, machine, old)]
     copy_state(chip, warm, cold)
+    chip.touched_pages = copy.deepcopy(warm.touched_pages)
     chip.next_turn = 0
 
     def copy_cells(first: int, warm_first: int, count: int) -> None:
@@ -77,7 +80,6 @@ def _copy_chip(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> None:
             core.window.divider_free = 0
         if core.control.tick != before.control.tick:
             core.control.tick_origin = NEVER
-        copy_cells(core.window.first_value, before.window.first_value, REMEMBERED_LOADS)
         for cache, source in zip(core.caches, before.caches, strict=True):
             if cache.shared and core.number > 0:
                 continue
@@ -94,7 +96,14 @@ def _copy_chip(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> None:
 
 def _not_state(chip: Chip) -> Iterator[object]:
     """Settings, and what is empty with the chip at rest. No clock changes during warm-up."""
-    yield from (chip.timeline, chip.log, chip.turn_cores, chip.turn_steps, chip.memory.nodes)
+    yield from (
+        chip.timeline,
+        chip.log,
+        chip.turn_cores,
+        chip.turn_steps,
+        chip.memory.nodes,
+        chip.touched_pages,
+    )
     yield from (chip.clocks, *chip.clocks)
     for core in chip.cores:
         yield from (core.records, core.window.operation_latency, core.loads.slow, core.stores.slow)
@@ -118,6 +127,8 @@ def _changed_parts(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> It
             yield core.front_end.predictor
         if machine.skip != old.skip:
             yield core.skipper
+        if (machine.core, machine.tlb) != (old.core, old.tlb):
+            yield core.pipeline
         if machine.tlb != old.tlb:
             yield core.mmu
         for name, cache, source in zip(machine.caches, core.caches, before.caches, strict=False):

@@ -47,6 +47,7 @@ def build_chip(wiring: Wiring, splits: bool) -> Chip:
         mesh=mesh or ABSENT,
         memory=memory,
         locks=HashTable.empty(MOST_LOCKS, 2),
+        touched_pages=HashTable.empty(2**12, 0),
         timed=True,
         timeline=Timeline(
             cells=zeros(wiring.cells), continuations=Rows(Continuation, continuations)

@@ -4,17 +4,17 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Fixed, HashTable, Struct, Vector, compiled, inlined
+from simulator.compiler import NONE, Fixed, HashTable, Struct, Vector, compiled, inlined, unlikely
 from simulator.engine.cache.state import Cache, Request
 from simulator.engine.clock import NEVER, Clock
 from simulator.engine.coherence.directory import Directory
 from simulator.engine.coherence.protocol import Protocol
 from simulator.engine.core.state import Core
-from simulator.engine.log import Log, next_row
+from simulator.engine.log import DRAIN_AT, Log, next_row
 from simulator.engine.memory import Memory, next_dram_event
 from simulator.engine.network.calendar import Calendar
 from simulator.engine.network.mesh import Mesh
-from simulator.engine.queue import ReadyQueue, last_time_first, push
+from simulator.engine.queue import ReadyQueue, bring_forward, last_time_first, push
 from simulator.engine.timeline import Timeline
 
 # Why a core's turn was interrupted. The engine deals with the first three itself.
@@ -22,6 +22,7 @@ PROCEED, YIELDED, BLOCKED = range(3)
 NEEDS_RECORDS, NEEDS_TURNS, CHECK_IN, EXHAUSTED, AT_STOP, AT_PAUSE, AT_REST = range(3, 10)
 
 LONGEST_RUN = 2**61  # 2,300 seconds; much later times would be taken for pending ones
+TOO_LONG = "the run is past the limit of 2,300 simulated seconds"
 MOST_EFFORT = 2**18
 STRICT_LEADS = 4  # how long strict order lasts, in leads
 
@@ -37,6 +38,7 @@ class Chip(Struct):
     mesh: Mesh
     memory: Memory
     locks: HashTable
+    touched_pages: HashTable  # kept only if a first touch costs time
     timed: Fixed[bool]
     timeline: Timeline
     log: Log
@@ -76,6 +78,31 @@ def wake(chip: Chip, core: Core, time: int) -> None:
     core.control.stopped = False
     push(chip.queue, core.number, time)
     look_ahead(chip)
+
+
+@inlined
+def reschedule(chip: Chip, core: Core, time: int) -> None:
+    """A pipelined core that is not running has a new event."""
+    if core.pipeline.wake == NEVER:
+        push(chip.queue, core.number, time)
+    elif time < core.pipeline.wake:
+        bring_forward(chip.queue, core.number, time)
+    core.pipeline.wake = min(core.pipeline.wake, time)
+
+
+@inlined
+def must_check_in(chip: Chip) -> bool:
+    return (chip.log.count >= DRAIN_AT) | (chip.effort > MOST_EFFORT)
+
+
+@inlined
+def memory_is_backed_up(chip: Chip) -> bool:
+    """Nothing waits for a posted write, so this is what stops them piling up without bound."""
+    memory, timeline = chip.memory, chip.timeline
+    return memory.has_dram and unlikely(
+        memory.dram.backlog > memory.most_backlog
+        or 2 * timeline.in_use > len(timeline.continuations)
+    )
 
 
 @compiled

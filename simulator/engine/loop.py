@@ -15,11 +15,14 @@ from simulator.engine.chip import (
 )
 from simulator.engine.clock import NEVER
 from simulator.engine.core.execute import take_turn
+from simulator.engine.core.pipeline.dispatch import take_pipelined_turn
+from simulator.engine.core.pipeline.waiting import drain
 from simulator.engine.core.state import Core, now
 from simulator.engine.core.window import empty_windows
 from simulator.engine.dram.system import flush_writes, run_until
 from simulator.engine.log import DRAIN_AT
 from simulator.engine.memory import next_dram_event
+from simulator.engine.mmu.paging import map_pages
 from simulator.engine.queue import earliest, exchange, pop, push
 from simulator.engine.resolve import resolve
 
@@ -34,22 +37,43 @@ def advance(chip: Chip) -> int:
                 return reason
         core = chip.cores[chip.running]
         look_ahead(chip)
-        reason = _finish(chip, core) if core.control.finishing else take_turn(chip, core)
+        if core.mmu.maps_pages:
+            _map_pages(core)
+        pipelined = core.has_pipeline and chip.timed
+        if core.control.finishing:
+            reason = _finish(chip, core, pipelined)
+        else:
+            reason = take_pipelined_turn(chip, core) if pipelined else take_turn(chip, core)
         if reason == YIELDED:
-            if earliest(chip.queue) < min(now(core), next_dram_event(chip.memory), chip.pause):
-                chip.running = exchange(chip.queue, core.number, now(core))
+            time = core.pipeline.wake if pipelined else now(core)
+            if earliest(chip.queue) < min(time, next_dram_event(chip.memory), chip.pause):
+                chip.running = exchange(chip.queue, core.number, time)
                 continue
-            push(chip.queue, core.number, now(core))
+            push(chip.queue, core.number, time)
         elif reason != BLOCKED and not (reason == AT_STOP and core.position < core.control.stop):
             return reason
         chip.running = NONE
 
 
 @inlined
-def _finish(chip: Chip, core: Core) -> int:
-    if empty_windows(chip, core):
-        core.control.stopped = True
-    return BLOCKED
+def _map_pages(core: Core) -> None:
+    records = core.records
+    first, end = records.mapped, records.length
+    if first < end:
+        map_pages(
+            core.mmu,
+            records.kind[first:end],
+            records.virtual[first:end],
+            records.address[first:end],
+        )
+        records.mapped = end
+
+
+@inlined
+def _finish(chip: Chip, core: Core, pipelined: bool) -> int:
+    reason = drain(chip, core) if pipelined else PROCEED if empty_windows(chip, core) else BLOCKED
+    core.control.stopped = reason == PROCEED
+    return BLOCKED if reason == PROCEED else reason
 
 
 @inlined

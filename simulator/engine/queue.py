@@ -58,9 +58,22 @@ def _sift_down(queue: ReadyQueue, time: int, ticket: int) -> None:
 
 @compiled
 def push(queue: ReadyQueue, core: int, time: int) -> None:
-    times, tickets, ticket = queue.times, queue.tickets, _ticket(core, time)
     queue.count += 1
-    place = queue.count
+    _sift_up(queue, queue.count, core, time)
+
+
+@compiled
+def bring_forward(queue: ReadyQueue, core: int, time: int) -> None:
+    """Give a core that is in the queue an earlier time."""
+    place = 1
+    while queue.tickets[place] & ((1 << CORE_BITS) - 1) != core:
+        place += 1
+    _sift_up(queue, place, core, time)
+
+
+@inlined
+def _sift_up(queue: ReadyQueue, place: int, core: int, time: int) -> None:
+    times, tickets, ticket = queue.times, queue.tickets, _ticket(core, time)
     while place > 1 and _precedes(time, ticket, times[place >> 1], tickets[place >> 1]):
         times[place], tickets[place] = times[place >> 1], tickets[place >> 1]
         place >>= 1

@@ -6,6 +6,7 @@ from simulator.engine.cache.mshrs import enter_bank
 from simulator.engine.chip import Chip, wake
 from simulator.engine.clock import cycle_at
 from simulator.engine.core.loadstore import count_load, log_finished
+from simulator.engine.core.pipeline.memory import hear_reply
 from simulator.engine.core.state import now
 from simulator.engine.dram.system import submit
 from simulator.engine.network.mesh import send
@@ -67,8 +68,8 @@ def _run(chip: Chip, number: int, time: int) -> int:
         return enter_bank(chip, time, target, chip.clocks[waiting.source], amount)
     elif action == actions.WRITE_DRAM:
         submit(chip.memory.dram, waiting.source, True, time, NONE)
-    elif action == actions.NOTE_START:
-        chip.timeline.continuations[target].amount = time
+    elif action == actions.REPLY:
+        hear_reply(chip, chip.cores[target], amount, time)
     elif action == actions.COUNT_LOAD:
         count_load(chip.cores[target], amount, time)
     elif action == actions.LOG_ACCESS:

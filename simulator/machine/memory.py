@@ -31,7 +31,7 @@ class MemorySettings(Settings):
         "50ns", "Of a read without DRAM: a time, or a number of core cycles"
     )
     page_mapping: Literal["identity", "first-touch"] = setting(
-        "identity", "Give each program's 4 KiB pages scattered frames as it first touches them"
+        "identity", "Give each program's pages scattered frames; they are 4 KiB, or `tlb.page`"
     )
 
     def femtoseconds(self, core_period: int) -> int:

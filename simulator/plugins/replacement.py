@@ -14,6 +14,7 @@ from simulator.plugins.state import register, table
 
 # Why a cache is being accessed.
 READ, WRITE, FETCH, WRITEBACK, PREFETCH = range(5)
+WALK = 5  # a read of the page tables, which a policy is told is a READ
 
 
 @register_jitable

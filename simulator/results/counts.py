@@ -12,7 +12,7 @@ from simulator.engine.cache.state import Cache, CacheCounts
 from simulator.engine.chip import Chip
 from simulator.engine.clock import time_of
 from simulator.engine.core.state import LONGEST_LATENCY, UNTIMED, Core
-from simulator.plugins.replacement import FETCH, PREFETCH, READ, WRITE, WRITEBACK
+from simulator.plugins.replacement import FETCH, PREFETCH, READ, WALK, WRITE, WRITEBACK
 
 # In the order of the engine's causes.
 CYCLE_CAUSES = ["l1", "l2", "l3", "other_core", "memory", "base", "fetch", "store", "branch"]
@@ -106,6 +106,8 @@ def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
     if core.front_end.predicts:
         counts["branches"] = core.front_end.predictor.branches
         counts["branch_mispredictions"] = core.front_end.predictor.mispredictions
+    if core.has_pipeline:
+        counts["forwarded_loads"] = core.pipeline.queue.forwarded_loads
     if (mmu := core.mmu).translates:
         counts["itlb.misses"], counts["dtlb.misses"] = mmu.instructions.misses, mmu.data.misses
         counts["tlb.walks"] = mmu.instructions.walks + mmu.data.walks
@@ -117,7 +119,9 @@ def read_core(chip: Chip, core: Core, cache_names: list[str]) -> dict[str, Any]:
 def memory_requests(core: Core) -> tuple[int, int]:
     """Its reads and its writes."""
     memory = core.counts.memory_requests.tolist()
-    return memory[READ] + memory[FETCH] + memory[PREFETCH], memory[WRITE] + memory[WRITEBACK]
+    return memory[READ] + memory[FETCH] + memory[PREFETCH] + memory[WALK], memory[WRITE] + memory[
+        WRITEBACK
+    ]
 
 
 def _filtered(core: Core, cache: Cache) -> list[int]:
@@ -149,6 +153,8 @@ def _read_cache(core: Core, cache: Cache) -> dict[str, Any]:
         "writebacks_in": lookups[WRITEBACK],
         "writeback_misses": misses[WRITEBACK],
     }
+    if core.mmu.reads_tables:
+        counts["walk_lookups"], counts["walk_misses"] = lookups[WALK], misses[WALK]
     if core.prefetches:
         counts["prefetch_lookups"], counts["prefetch_misses"] = lookups[PREFETCH], misses[PREFETCH]
     if cache.prefetches:

@@ -16,6 +16,9 @@ RUN = [
     Statistic("instructions", "Instructions, where the source has them all"),
     Statistic("loads", "Loads before splitting at lines; a modify is a load and a store"),
     Statistic("stores", "Stores, likewise"),
+    Statistic(
+        "forwarded_loads", "Loads that took their value from a store in flight, and not from L1"
+    ),
     Statistic("branches", "Conditional branches seen by a predictor"),
     Statistic("branch_mispredictions", "Those predicted wrongly"),
     Statistic("itlb.misses", "First-level instruction TLB misses"),
@@ -72,6 +75,8 @@ CACHE = [
     Statistic("C.line_crossings", "Cuts made in accesses that straddle lines"),
     Statistic("C.bytes_in", "Traffic from the level below, or from other cores"),
     Statistic("C.bytes_out", "Traffic to the level below"),
+    Statistic("C.walk_lookups", "Reads of the page tables, which are not demands"),
+    Statistic("C.walk_misses", "Those that missed"),
     Statistic("C.prefetch_lookups", "Look-ups for prefetches, its own or from above"),
     Statistic("C.prefetch_misses", "Those that missed"),
     Statistic("C.prefetches_issued", "Lines that its prefetcher fetched"),

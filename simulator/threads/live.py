@@ -20,7 +20,7 @@ FILLS_PER_REPORT = 64
 
 
 class LiveRun(Source):
-    """Its cores read the tape in place, and need blocks only to pass over steps or map pages."""
+    """Its cores read the tape in place, and need blocks only to pass over steps."""
 
     reads_ahead = False
 
@@ -45,7 +45,7 @@ class LiveRun(Source):
         team.simulated, team.chip, team.first_core = True, run.chip, cores[0]
         for number in cores:
             run.chip.cores[number].waiter.takes_turns = True
-        if not (run.options.fast_forward or driver.feeds[cores[0]].pages):
+        if not run.options.fast_forward:
             driver.live |= {c: functools.partial(self._resume, c - cores[0]) for c in cores}
         self.execution.call_when_full(lambda: weak.on_refill(), FILLS_PER_REPORT)
         run.meters.append(ArrayMeter(run, self.execution.program.extents, cores))
@@ -74,7 +74,7 @@ class LiveRun(Source):
         for number in range(self.threads):
             feed = self._driver.feeds[team.first_core + number]
             feed.load(self.execution.stretch(number, 0, team.capacity))
-            feed.records.length = 0
+            feed.core.records.length = 0
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         blocks = self._blocks(thread) if self.attached else self._blocks_alone(thread)

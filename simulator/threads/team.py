@@ -65,6 +65,7 @@ def _drive(team: Team, tape: Tape, number: int) -> int:
     """Run the engine on a thread's new records, and say who must go next."""
     records = team.chip.cores[team.first_core + number].records
     records.cursor, records.length = team.members[number].taken, team.members[number].filled
+    records.mapped = records.cursor
     team.reason = call_hook(team.engine, tape)
     wanted = team.chip.running - team.first_core
     if team.reason != NEEDS_RECORDS or not 0 <= wanted < len(team.members):

@@ -64,8 +64,9 @@ def serve(chip: Chip, cache: Cache, request: Request) -> Reply:
         train(chip, cache, request, slot, time)
     if slot == NONE:
         return _miss(chip, cache, request, line, index, time)
-    describe(cache, request, line, index, chip.cores[cache.core].pc)
-    note_hit(cache.tags, cache.access, index, slot)
+    if cache.rules.promotes_writes | (not is_write(request)):
+        describe(cache, request, line, index, chip.cores[cache.core].pc)
+        note_hit(cache.tags, cache.access, index, slot)
     return _hit(chip, cache, request, line, slot, time)
 
 
@@ -86,7 +87,8 @@ def _hit(chip: Chip, cache: Cache, request: Request, line: int, slot: int, time:
         arrived = has_arrived(chip, chip.cores[cache.core], cache, slot)
         if unlikely(may_be_after(arrival, time)):
             source = cache.lines[slot, SOURCE]
-        if not arrived or cache.shared:  # a write-back may use the view of a core that is ahead
+        # The core may be ahead of this request, and a write-back may use another core's view.
+        if not arrived or arrival > time or cache.shared:
             time = later(chip.timeline, time, arrival)
 
     state = int(cache.lines[slot, STATE])
@@ -101,13 +103,8 @@ def _hit(chip: Chip, cache: Cache, request: Request, line: int, slot: int, time:
             set_cell(chip.timeline, cache.first_arrival + slot, time)
 
     if arrived:
-        settle(
-            chip,
-            cache,
-            line,
-            slot,
-            written if request.kind == WRITE and rules.write_back else state,
-        )
+        stores = request.kind == WRITE and rules.write_back
+        settle(chip, cache, request, slot, written if stores else state)
     else:
         set_filter(cache, line, False, False)
     contended = rules.coherent and cache.lines[slot, CONTENDED] != 0

@@ -4,7 +4,16 @@ The controller, the fast paths and a core that runs ahead of the others all go b
 """
 
 from simulator.compiler import NONE, compiled, inlined, shift_right
-from simulator.engine.cache.state import CONTENDED, SOURCE, STATE, Cache, set_filter, slot_of
+from simulator.engine.cache.state import (
+    CONTENDED,
+    SOURCE,
+    STATE,
+    Cache,
+    Request,
+    is_write,
+    set_filter,
+    slot_of,
+)
 from simulator.engine.chip import Chip
 from simulator.engine.coherence.protocol import writes_silently
 from simulator.engine.core.state import Core, issue_time
@@ -26,10 +35,13 @@ def has_arrived(chip: Chip, core: Core, cache: Cache, slot: int) -> bool:
 
 
 @inlined
-def settle(chip: Chip, cache: Cache, line: int, slot: int, state: int) -> None:
+def settle(chip: Chip, cache: Cache, request: Request, slot: int, state: int) -> None:
     """After a hit on a line that has arrived: it is now the cache's own, and may be filtered."""
     if cache.rules.coherent:
         cache.lines[slot, SOURCE] = cache.source
+    line, heard = cache.tags.lines[slot], cache.rules.promotes_writes | (not is_write(request))
+    if not heard and cache.filter[line & max(cache.filter_mask, 0)] != line:
+        return  # the policy must hear of the next read
     local = is_local(chip, cache, slot, False)
     set_filter(cache, line, local, local & writes_silently(chip.protocol, state))
 

@@ -49,7 +49,12 @@ def _first_free(timeline: Timeline, first: int, count: int, longest_used: int) -
     return first
 
 
-@compiled
-def has_free_mshr(timeline: Timeline, cache: Cache, line: int, time: int) -> bool:
-    first = cache.mshrs.first_cell + bank_of(cache, line) * cache.mshrs.count
-    return timeline.cells[_first_free(timeline, first, cache.mshrs.count, first)] <= time
+@inlined
+def soonest_mshr(timeline: Timeline, cache: Cache, line: int, time: int) -> int:
+    """When an MSHR is free, which may be pending. Any that is free at the given time will do."""
+    mshrs, bank = cache.mshrs, bank_of(cache, line)
+    first = mshrs.first_cell + bank * mshrs.count
+    cell = first + mshrs.next[bank]
+    if timeline.cells[cell] > time:
+        cell = _first_free(timeline, first, mshrs.count, cell)
+    return timeline.cells[cell]

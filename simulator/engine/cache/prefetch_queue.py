@@ -2,7 +2,7 @@
 
 from simulator.compiler import NONE, outlined, shift_right
 from simulator.engine.cache.hierarchy import access_line
-from simulator.engine.cache.mshrs import has_free_mshr
+from simulator.engine.cache.mshrs import soonest_mshr
 from simulator.engine.cache.state import Request, slot_of
 from simulator.engine.chip import Chip
 from simulator.engine.coherence.protocol import INVALID
@@ -29,7 +29,7 @@ def issue_prefetches(chip: Chip, core: Core, issued: int) -> None:
                 or slot_of(cache, line, cache.asid) != NONE
             ):
                 continue
-            if chip.timed and not has_free_mshr(chip.timeline, cache, line, known_time):
+            if chip.timed and soonest_mshr(chip.timeline, cache, line, known_time) > known_time:
                 queue.dropped += 1
                 continue
             queue.issued += 1

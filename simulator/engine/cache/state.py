@@ -22,7 +22,7 @@ from simulator.engine.clock import Clock
 from simulator.engine.coherence.protocol import EXCLUSIVE, INVALID, MODIFIED
 from simulator.engine.fastpath.filter import WRITABLE
 from simulator.plugins.prefetcher import Lookup
-from simulator.plugins.replacement import WRITE, WRITEBACK, Access
+from simulator.plugins.replacement import READ, WALK, WRITE, WRITEBACK, Access
 
 # Where data came from.
 FROM_L1, FROM_L2, FROM_L3, FROM_OTHER_CORE, FROM_MEMORY = range(5)
@@ -74,6 +74,7 @@ def is_own_prefetch(request: Request) -> bool:
 class Rules(Struct):
     write_back: Final[bool] = False
     write_allocate: Final[bool] = False
+    promotes_writes: Final[bool] = True  # the policy hears of writes that hit
     inclusive: Final[bool] = False
     exclusive: Final[bool] = False
     always_fetches: Final[bool] = False  # even to overwrite a whole line: a level below must see it
@@ -208,7 +209,7 @@ def describe(cache: Cache, request: Request, line: int, index: int, pc: int) -> 
     """Fill in what the policy is told."""
     told = cache.access
     told.set, told.line, told.address = index, line, request.address
-    told.kind, told.pc = request.kind, pc
+    told.kind, told.pc = READ if request.kind == WALK else request.kind, pc
 
 
 @inlined

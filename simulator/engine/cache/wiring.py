@@ -26,7 +26,7 @@ from simulator.errors import InputError
 from simulator.machine.machine import Machine
 from simulator.plugins.policy import GEOMETRY, Choice, Starter
 from simulator.plugins.prefetcher import Lookup, prefetcher_hook
-from simulator.plugins.replacement import PREFETCH, Access
+from simulator.plugins.replacement import WALK, Access
 from simulator.records import Traits
 
 
@@ -103,7 +103,7 @@ class Wiring:
                 crosses_mesh=leaves_core and machine.mesh is not None,
                 memory_requests=memory_requests,
             )
-            kinds, banks = PREFETCH + 1, parts["banks"].count
+            kinds, banks = WALK + 1, parts["banks"].count
             return Cache(
                 **parts,
                 core=core,
@@ -162,6 +162,7 @@ class Wiring:
             "rules": Rules(
                 write_back=settings.write_back,
                 write_allocate=settings.write_allocate,
+                promotes_writes=settings.write_hits_promote,
                 inclusive=settings.inclusion == "inclusive",
                 exclusive=settings.inclusion == "exclusive",
                 always_fetches=coherent or any(c.inclusion != "non-inclusive" for c in lower),

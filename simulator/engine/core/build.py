@@ -7,12 +7,13 @@ import numpy as np
 from simulator.compiler import ABSENT, Rows
 from simulator.engine.cache.wiring import Wiring, zeros
 from simulator.engine.core import state
+from simulator.engine.core.pipeline.build import build_pipeline
 from simulator.engine.core.predictor import build_predictor
 from simulator.engine.core.skipping import ENDLESS, draw_gap
 from simulator.engine.fastpath.filter import build_filter
-from simulator.engine.mmu.tlb import build_mmu
+from simulator.engine.mmu.walks import build_mmu
 from simulator.errors import InputError
-from simulator.plugins.replacement import PREFETCH
+from simulator.plugins.replacement import WALK
 from simulator.plugins.skipping import MarkedLoad, skipping_hook
 from simulator.settings.units import FEMTOSECONDS
 
@@ -22,9 +23,12 @@ NO_BYTES = np.zeros(0, np.uint8)
 def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
     machine, settings, clock = wiring.machine, wiring.machine.core, wiring.clocks[number]
     asid, traits = wiring.placements[number]
-    hits, memory_requests = build_filter(splits), zeros(PREFETCH + 1)
+    hits, memory_requests = build_filter(splits), zeros(WALK + 1)
     views = wiring.views(number, hits, memory_requests)
     in_order = settings.model == "in-order"
+    mmu = build_mmu(machine, hash((wiring.seed, asid)), bool(traits.filtered))
+    has_pipeline = not in_order and (traits.dependences or traits.registers or mmu.translates)
+    first_latency = next((c.latency for name, c in machine.caches.items() if name != "l1i"), 1)
     memory_cycle = machine.dram.part.tCK if machine.dram else clock.period
     predictor = build_predictor(settings, traits.registers, wiring.seed ^ number << 32)
     wiring.hooks += [("core.branch_predictor", hook) for hook in predictor.hooks()]
@@ -49,7 +53,10 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
             kind=NO_BYTES,
             size=np.zeros(0, np.uint16),
             dependence=NO_BYTES,
+            registers=zeros(0),
+            instruction=NO_BYTES,
             fetches=traits.fetches,
+            has_registers=traits.registers,
         ),
         control=state.Control(
             tick=FEMTOSECONDS / traits.ticks_per_second if traits.ticks_per_second else memory_cycle
@@ -60,19 +67,19 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
             predicts=traits.branches and settings.branch_predictor != "perfect",
             predictor=predictor,
             misprediction_penalty=settings.misprediction_penalty,
+            redirect_penalty=settings.redirect_penalty,
         ),
+        has_pipeline=has_pipeline,
+        pipeline=build_pipeline(machine, traits, first_latency) if has_pipeline else ABSENT,
         window=state.Window(
             size=settings.reorder_buffer,
             hidden_cycles=min(settings.reorder_buffer, settings.load_queue) // settings.width,
             operation_latency=np.array([1, *(getattr(settings, f"{u}_latency") for u in units)]),
             awaited_cell=wiring.new_cells(1),
-            has_dependences=traits.dependences and not in_order,
-            first_value=wiring.new_cells(state.REMEMBERED_LOADS),
-            value_sources=np.zeros(state.REMEMBERED_LOADS, np.uint8),
         ),
         loads=buffer(settings.load_queue, settings.reorder_buffer + settings.load_queue),
         stores=buffer(settings.store_buffer, settings.store_buffer),
-        mmu=build_mmu(None if traits.filtered else machine.tlb),
+        mmu=mmu,
         data=views.data,
         private=tuple(cache for cache in views.caches if not cache.shared),
         caches=views.caches,

@@ -14,30 +14,30 @@ from simulator.engine.chip import (
     BLOCKED,
     CHECK_IN,
     LONGEST_RUN,
-    MOST_EFFORT,
     NEEDS_RECORDS,
     PROCEED,
+    TOO_LONG,
     YIELDED,
     Chip,
     look_ahead,
+    memory_is_backed_up,
+    must_check_in,
 )
 from simulator.engine.clock import NEVER, cycle_at
 from simulator.engine.coherence.protocol import MODIFIED
-from simulator.engine.core.frontend import fetch
-from simulator.engine.core.loadstore import ask, load, store
-from simulator.engine.core.skipping import skips
-from simulator.engine.core.state import IDLE, STORING, Core, hold, issue, now
+from simulator.engine.core.frontend import fetch, pay_for_branch
+from simulator.engine.core.loadstore import ask, load, needs_walk, store, walk_one_level
+from simulator.engine.core.skipping import is_skipped, skip
+from simulator.engine.core.state import IDLE, STORING, Core, hold, issue, now, record_size
 from simulator.engine.core.synchronisation import synchronise
 from simulator.engine.core.window import compute, has_room
-from simulator.engine.fastpath.dependent_streak import pass_dependent_streak
 from simulator.engine.fastpath.filter import crossings_if_passing
 from simulator.engine.fastpath.streak import pass_streak
-from simulator.engine.log import DRAIN_AT
 from simulator.engine.memory import next_dram_event
+from simulator.plugins import replacement
 from simulator.plugins.replacement import WRITEBACK
 from simulator.records import (
     COMPUTE,
-    FETCH,
     LOAD,
     STORE,
     Kind,
@@ -48,7 +48,7 @@ from simulator.records import (
     is_sync,
 )
 
-TOO_LONG = "the run is past the limit of 2,300 simulated seconds"
+WALKED = -1  # a record must be tried again, once a read of the page tables is done
 
 
 @outlined
@@ -59,13 +59,13 @@ def take_turn(chip: Chip, core: Core) -> int:
     while True:
         if core.filter.streaks:
             pass_streak(chip, core, stop)
-        elif core.filter.dependent_streaks:
-            pass_dependent_streak(chip, core, stop)
         if unlikely(records.cursor == records.length):
             return NEEDS_RECORDS
         kind = int(records.kind[records.cursor])
         if unlikely(core.position >= stop) and (is_step(kind, records.fetches) or kind == COMPUTE):
             return AT_STOP
+        if core.front_end.branch and is_fetch(kind):
+            pay_for_branch(chip, core, records.virtual[records.cursor])
         if chip.timed and not has_room(chip, core, kind):
             return BLOCKED
         # Arithmetic touches nothing shared, so there is no yielding in the middle of a run of it.
@@ -84,27 +84,33 @@ def take_turn(chip: Chip, core: Core) -> int:
             continue
         else:
             outcome = YIELDED if now(core) > chip.horizon else execute_rare(chip, core, kind)
-        if unlikely(outcome != PROCEED):
+        if unlikely(outcome not in (PROCEED, WALKED)):
             return outcome
-        records.cursor += 1
-        if unlikely((chip.log.count >= DRAIN_AT) | (chip.effort > MOST_EFFORT)):
+        records.cursor += outcome == PROCEED
+        if unlikely(must_check_in(chip)):
             return CHECK_IN
 
 
 @inlined
 def _access(chip: Chip, core: Core, kind: int) -> int:
     records, hits, fetched = core.records, core.filter, is_fetch(kind)
-    lane = hits.lanes[FETCH if fetched else STORE if kind == STORE else LOAD]
-    address, size = records.address[records.cursor], max(int(records.size[records.cursor]), 1)
-    if unlikely(not hits.splits):
-        line_bytes = 1 << min(lane.line_shift, 32)
-        size = min(size, line_bytes - (address & (line_bytes - 1)))
-    crossings = crossings_if_passing(hits, lane, address, size)
+    if unlikely(core.mmu.reads_tables):
+        tlb = core.mmu.instructions if fetched else core.mmu.data
+        if needs_walk(core, tlb):
+            if now(core) > chip.horizon:
+                return YIELDED
+            walk_one_level(chip, core, tlb)
+            return WALKED
+    purpose = (
+        replacement.FETCH if fetched else replacement.WRITE if kind == STORE else replacement.READ
+    )
+    address, size = records.address[records.cursor], record_size(core, purpose)
+    crossings = crossings_if_passing(hits, hits.lanes[purpose], address, size)
 
     if crossings == NONE:
         chip.effort += 1 + size // 32
         cache = core.front_end.cache if fetched else core.data
-        backed_up = chip.timed and _memory_is_backed_up(chip)
+        backed_up = chip.timed and memory_is_backed_up(chip)
         must_wait = backed_up or now(core) > chip.horizon
         if must_wait and not stays_in_l1(chip, cache, address, size, kind == STORE):
             if backed_up:
@@ -120,23 +126,16 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         core.pc = records.pc[records.cursor]
     if kind == STORE:
         store(chip, core, address, size, crossings)
-    elif kind == LOAD or not skips(chip, core, address, size):
+    elif kind == LOAD or not is_skipped(chip, core, address):
         load(chip, core, address, size, crossings)
+    else:
+        skip(chip, core, address, size)
     return PROCEED
 
 
 @inlined
-def _memory_is_backed_up(chip: Chip) -> bool:
-    """Nothing waits for a posted write, so this is what stops them piling up without bound."""
-    memory, timeline = chip.memory, chip.timeline
-    return memory.has_dram and unlikely(
-        memory.dram.backlog > memory.most_backlog
-        or 2 * timeline.in_use > len(timeline.continuations)
-    )
-
-
-@inlined
-def _compute(chip: Chip, core: Core, stop: int) -> None:
+def computable(chip: Chip, core: Core, stop: int) -> int:
+    """How much of a COMPUTE record may issue before a stop or a pause."""
     records = core.records
     count, operation = records.address[records.cursor], int(records.size[records.cursor])
     if unlikely(operation >= len(core.window.operation_latency) or count < 0):
@@ -147,9 +146,15 @@ def _compute(chip: Chip, core: Core, stop: int) -> None:
             raise OverflowError(TOO_LONG)
         if chip.horizon >= chip.pause:
             most = min(most, core.width * (1 + (chip.pause - now(core)) // core.clock.period))
+    return most
+
+
+@inlined
+def _compute(chip: Chip, core: Core, stop: int) -> None:
+    records, most = core.records, computable(chip, core, stop)
     if likely(most > 0):
-        records.done += compute(chip, core, operation, most)
-    if records.done == count:
+        records.done += compute(chip, core, int(records.size[records.cursor]), most)
+    if records.done == records.address[records.cursor]:
         records.cursor, records.done = records.cursor + 1, 0
 
 

@@ -1,37 +1,36 @@
 """A core's loads and stores: what they ask of the caches, and what they cost the core."""
 
-from simulator.compiler import NONE, inlined, likely, outlined, unlikely
+from simulator.compiler import NONE, add_row, inlined, outlined, shift_right, unlikely
 from simulator.engine.cache.hierarchy import access
 from simulator.engine.cache.prefetch_queue import issue_prefetches
 from simulator.engine.cache.state import FROM_L1, Cache, Reply, Request, request_for
-from simulator.engine.chip import Chip, look_ahead
+from simulator.engine.chip import MOST_EFFORT, Chip, look_ahead
 from simulator.engine.clock import NEVER, cycle_at
 from simulator.engine.core.state import (
     LONGEST_LATENCY,
-    REMEMBERED_LOADS,
     STORING,
     TRANSLATING,
     Core,
     hold,
     issue_time,
+    now,
 )
 from simulator.engine.core.window import add_slow, stall
 from simulator.engine.fastpath.filter import count_passed
 from simulator.engine.log import COMPLETED, Logged, next_row
-from simulator.engine.mmu.tlb import translation_cycles
+from simulator.engine.lru import recall
+from simulator.engine.mmu.tlb import Tlb, translate
+from simulator.engine.mmu.walks import ENTRY_BYTES, begin_walk, end_walk, entry_address
 from simulator.engine.timeline import (
     COUNT_LOAD,
     LOG_ACCESS,
-    NOTE_START,
     PENDING,
     defer,
     delay,
     is_known,
-    later,
-    set_cell,
     to_cycle,
 )
-from simulator.plugins.replacement import READ, WRITE
+from simulator.plugins.replacement import READ, WALK, WRITE
 
 
 @inlined
@@ -39,82 +38,99 @@ def ask(chip: Chip, core: Core, cache: Cache, request: Request) -> Reply:
     """A core's request, with the prefetches and the events that it sets off."""
     reply = access(chip, cache, request)
     if unlikely(core.prefetches):
-        issue_prefetches(chip, core, issue_time(core))
+        issue_prefetches(chip, core, request.time)
     if chip.timed:
         look_ahead(chip)
     return reply
 
 
 @inlined
-def operand_time(chip: Chip, core: Core, time: int) -> tuple[int, int]:
-    """When the current record has the load that it depends on, and where that load went."""
-    distance = core.records.dependence[core.records.cursor] if core.window.has_dependences else 0
-    if distance == 0:
-        return time, FROM_L1
-    producer = (core.loads.count - distance) & (REMEMBERED_LOADS - 1)
-    value = chip.timeline.cells[core.window.first_value + producer]
-    if value <= time:
-        return time, FROM_L1
-    return later(chip.timeline, time, value), int(core.window.value_sources[producer])
+def fault_cycles(chip: Chip, core: Core, page: int) -> int:
+    """At the end of a walk."""
+    known = chip.touched_pages.count
+    if core.mmu.fault_latency:
+        add_row(chip.touched_pages, page, core.asid)
+    if 4 * chip.touched_pages.count > len(chip.touched_pages.rows):
+        chip.effort = MOST_EFFORT + 1  # so that Python makes room
+    return core.mmu.fault_latency * (chip.touched_pages.count > known)
 
 
 @inlined
-def data_start(chip: Chip, core: Core) -> tuple[int, int]:
-    """When a load or store can look in L1, and what to blame if that is late."""
-    walk = 0
+def needs_walk(core: Core, tlb: Tlb) -> bool:
+    """Whether the current record's page is in neither TLB."""
+    mmu = core.mmu
+    page = shift_right(core.records.virtual[core.records.cursor], mmu.page_shift)
+    return (
+        page != tlb.page and recall(tlb.entries, page) == NONE and recall(mmu.second, page) == NONE
+    )
+
+
+@outlined
+def walk_one_level(chip: Chip, core: Core, tlb: Tlb) -> None:
+    """A core with no pipeline waits for each read of a walk, and then tries its record again."""
+    mmu = core.mmu
+    page = shift_right(core.records.virtual[core.records.cursor], mmu.page_shift)
+    if mmu.level == NONE:
+        mmu.level, mmu.address = begin_walk(mmu, tlb, page)
+    time = ask(chip, core, core.data, request_for(WALK, mmu.address, ENTRY_BYTES, now(core))).time
+    fault, mmu.level = 0, mmu.level - 1
+    if mmu.level < mmu.last_level:
+        end_walk(mmu, page)
+        fault, mmu.level = fault_cycles(chip, core, page), NONE
+    else:
+        mmu.address = entry_address(mmu, page, mmu.level)
+    if chip.timed:
+        stall(
+            chip,
+            core,
+            delay(chip.timeline, to_cycle(chip.timeline, time, core.clock), fault),
+            TRANSLATING,
+        )
+
+
+@inlined
+def wait_for_tlb(chip: Chip, core: Core, tlb: Tlb) -> None:
+    ready = translate(core.mmu, tlb, core.records.virtual[core.records.cursor], core.cycle)
+    if chip.timed and ready > core.cycle:
+        hold(core, ready, TRANSLATING)
+
+
+@inlined
+def data_start(chip: Chip, core: Core) -> int:
+    """When a load or store looks in L1."""
     if unlikely(core.mmu.translates):
-        walk = translation_cycles(core.mmu.data, core.records.virtual[core.records.cursor])
-    if not chip.timed:
-        return 0, FROM_L1
-    if unlikely(walk > 0) and core.in_order:
-        hold(core, core.cycle + walk, TRANSLATING)
-        walk = 0
-    start, cause = operand_time(chip, core, issue_time(core))
-    if unlikely(walk > 0):
-        return delay(chip.timeline, start, walk * core.clock.period), TRANSLATING
-    return start, cause
+        wait_for_tlb(chip, core, core.mmu.data)
+    return issue_time(core) if chip.timed else 0
 
 
 @inlined
 def load(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
     """`crossings` is NONE unless a fast path has found it a hit; likewise for a store or fetch."""
-    start, cause = data_start(chip, core)
-    request = request_for(READ, address, size, start)
+    request = request_for(READ, address, size, data_start(chip, core))
     if crossings != NONE:
         count_passed(core.filter, READ, crossings)
-        if chip.timed:
-            value = delay(chip.timeline, start, core.data.latency * core.clock.period)
-            done = core.cycle - 1 + core.data.latency
-            if not likely(start == issue_time(core) and core.cycle > 0):
-                done = to_cycle(chip.timeline, value, core.clock)
-            await_value(chip, core, value, done, cause)
+        await_value(chip, core, max(core.cycle - 1, 0) + core.data.latency, FROM_L1)
     else:
         reply = ask(chip, core, core.data, request)
-        done = complete(chip, core, request, reply.time, reply.source)
-        if chip.timed:
-            await_value(chip, core, reply.time, done, max(cause, reply.source))
-    core.loads.count += 1
+        await_value(
+            chip, core, complete(chip, core, request, reply.time, reply.source), reply.source
+        )
 
 
 @inlined
-def await_value(chip: Chip, core: Core, time: int, cycle: int, cause: int) -> None:
-    """The current load's value arrives at a time, which falls in the given cycle."""
-    window = core.window
-    if core.in_order:
+def await_value(chip: Chip, core: Core, cycle: int, cause: int) -> None:
+    """The current load's value arrives in a cycle, which may be pending."""
+    if chip.timed and core.in_order:
         stall(chip, core, cycle, cause)
-        return
-    if window.has_dependences:
-        index = core.loads.count & (REMEMBERED_LOADS - 1)
-        set_cell(chip.timeline, window.first_value + index, time)
-        window.value_sources[index] = cause
-    if cycle >= core.cycle + window.hidden_cycles:
-        add_slow(chip, core.loads, cycle, cause, core.position + window.size - 1)
+    elif chip.timed and cycle >= core.cycle + core.window.hidden_cycles:
+        add_slow(chip, core.loads, cycle, cause, core.position + core.window.size - 1)
+    core.loads.count += 1
 
 
 @inlined
 def store(chip: Chip, core: Core, address: int, size: int, crossings: int) -> None:
     """A hit leaves the store buffer at once. Misses overlap, and leave it in order."""
-    start, _ = data_start(chip, core)
+    start = data_start(chip, core)
     if crossings != NONE:
         count_passed(core.filter, WRITE, crossings)
     else:
@@ -134,7 +150,7 @@ def complete(chip: Chip, core: Core, request: Request, time: int, source: int) -
         if is_known(done):
             count_load(core, request.time, done)
         else:
-            _when_done(chip, core, COUNT_LOAD, request.time, done)
+            defer(chip.timeline, done, COUNT_LOAD, core.number, request.time)
     control = core.control
     if unlikely(core.position <= control.logged_until) and core.position > control.logged_from:
         _log(chip, core, request, done, source)
@@ -149,17 +165,10 @@ def count_load(core: Core, start: int, done: int) -> None:
 
 
 @outlined
-def _when_done(chip: Chip, core: Core, action: int, start: int, done: int) -> int:
-    """Queue a continuation whose amount is the time that the access began; return its number."""
-    number = defer(chip.timeline, done, action, core.number, start) - PENDING
-    if not is_known(start):
-        defer(chip.timeline, start, NOTE_START, number, 0)
-    return number
-
-
-@outlined
 def _log(chip: Chip, core: Core, request: Request, done: int, source: int) -> None:
-    number = 0 if is_known(done) else 1 + _when_done(chip, core, LOG_ACCESS, request.time, done)
+    number = 0
+    if not is_known(done):
+        number = 1 + defer(chip.timeline, done, LOG_ACCESS, core.number, request.time) - PENDING
     row = chip.log.unfinished[number]
     row.level, row.position, row.pc = source, core.position, core.pc
     row.kind, row.address, row.size = request.kind, request.address, request.size

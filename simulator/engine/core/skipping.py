@@ -12,7 +12,6 @@ from simulator.engine.core.state import Core, Skipper, issue_time
 from simulator.engine.dram.system import next_refresh, row_is_open
 from simulator.engine.memory import physical_address
 from simulator.engine.network.mesh import hops
-from simulator.engine.timeline import delay
 from simulator.plugins.policy import mix
 from simulator.plugins.replacement import READ
 from simulator.plugins.skipping import MarkedLoad
@@ -31,17 +30,14 @@ def draw_gap(skipper: Skipper) -> int:
 
 
 @inlined
-def skips(chip: Chip, core: Core, address: int, size: int) -> bool:
-    """Count a marked load. True if it was skipped, and so is done with."""
+def is_skipped(chip: Chip, core: Core, address: int) -> bool:
+    """Count a marked load, and decide."""
     core.skipper.marked += 1
-    if not (core.skipper.active and decide(chip, core, address)):
-        return False
-    _skip(chip, core, address, size)
-    return True
+    return core.skipper.active and _decide(chip, core, address)
 
 
 @outlined
-def decide(chip: Chip, core: Core, address: int) -> bool:
+def _decide(chip: Chip, core: Core, address: int) -> bool:
     skipper, load = core.skipper, core.skipper.load
     _describe(chip, core, address, load)
     load.spare = skipper.ratio * skipper.marked - skipper.skipped
@@ -115,14 +111,11 @@ def _dram_time(chip: Chip, core: Core, load: MarkedLoad) -> int:
 
 
 @outlined
-def _skip(chip: Chip, core: Core, address: int, size: int) -> None:
+def skip(chip: Chip, core: Core, address: int, size: int) -> None:
     """The core has its substitute at once. Any fetch goes on behind it, like a prefetch."""
-    start, cause = data_start(chip, core)
+    start = data_start(chip, core)
     request = request_for(READ, address, size, start)
     if core.skipper.fetches:
         ask(chip, core, core.data, request)
-    value = delay(chip.timeline, start, core.skipper.latency * core.clock.period)
-    done = complete(chip, core, request, value, FROM_L1)
-    if chip.timed:
-        await_value(chip, core, value, done, cause)
-    core.loads.count += 1
+    value = start + core.skipper.latency * core.clock.period
+    await_value(chip, core, complete(chip, core, request, value, FROM_L1), FROM_L1)

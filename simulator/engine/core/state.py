@@ -1,17 +1,19 @@
 """The parts of a core, and how its cycles are counted.
 
-Both kinds of core issue up to `width` instructions a cycle. An in-order core then waits for each
-load. An out-of-order core goes on until a slow operation is at the head of a full window.
+A core issues up to `width` instructions a cycle. An in-order core then waits for each load. An
+out-of-order core times each instruction in its `pipeline`. If nothing can delay one of them but a
+slow operation at the head of a full window, that comes down to `window.py`, which is much quicker.
 """
 
 from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Rows, Struct, Vector, inlined
+from simulator.compiler import NONE, Rows, Struct, Vector, inlined, unlikely
 from simulator.compiler.hooks import Hook
 from simulator.engine.cache.state import FROM_MEMORY, Cache
 from simulator.engine.clock import NEVER, Clock, time_of
+from simulator.engine.core.pipeline.state import Pipeline
 from simulator.engine.core.predictor import Predictor
 from simulator.engine.fastpath.filter import Filter
 from simulator.engine.mmu.tlb import Mmu
@@ -25,7 +27,6 @@ BASE, FETCHING, STORING, BRANCHING, TRANSLATING, EXECUTING, SYNCHRONISING, IDLE,
 )
 
 LONGEST_LATENCY = 2048  # the histogram's last bin has this and all above
-REMEMBERED_LOADS = 256  # a dependence reaches at most 255 loads back
 
 
 class Records(Struct):
@@ -37,9 +38,13 @@ class Records(Struct):
     size: Vector[np.uint16]
     pc: Vector[np.int64]
     dependence: Vector[np.uint8]
+    registers: Vector[np.int64]
+    instruction: Vector[np.uint8]
     fetches: Final[bool]  # as in `Traits`
+    has_registers: Final[bool]
     length: int = 0
     cursor: int = 0
+    mapped: int = 0  # records whose `address` is known
     done: int = 0  # instructions of the current COMPUTE record already issued
 
 
@@ -63,6 +68,10 @@ class FrontEnd(Struct):
     predicts: Final[bool]
     predictor: Predictor
     misprediction_penalty: Final[int]
+    redirect_penalty: Final[int]
+    branch: int = 0  # the latest instruction's BranchKind, until it has been predicted
+    branch_pc: int = 0
+    taken: bool = False
 
 
 class InFlight(Struct):
@@ -96,9 +105,6 @@ class Window(Struct):
     awaiting: bool = False  # the next instruction waits for the cycle in `awaited_cell`
     awaited_cell: Final[int]
     awaited_cause: int = 0
-    has_dependences: Final[bool]
-    first_value: Final[int]  # a cell for each remembered load: the time of its value
-    value_sources: Vector[np.uint8]
 
 
 class Skipper(Struct):
@@ -164,6 +170,8 @@ class Core(Struct):
     records: Records
     control: Control
     front_end: FrontEnd
+    has_pipeline: Final[bool]
+    pipeline: Pipeline
     window: Window
     loads: Buffer  # with slow arithmetic
     stores: Buffer
@@ -197,9 +205,20 @@ def pc_at(core: Core, first: int, cursor: int) -> int:
         return records.pc[cursor]
     while records.fetches and cursor >= first:
         if is_fetch(records.kind[cursor]):
-            return records.address[cursor]
+            return records.virtual[cursor]
         cursor -= 1
     return core.pc
+
+
+@inlined
+def record_size(core: Core, kind: int) -> int:
+    """Of the current READ, WRITE or FETCH. With sizes ignored, it ends with its line."""
+    records = core.records
+    size = max(int(records.size[records.cursor]), 1)
+    if unlikely(not core.filter.splits):
+        line_bytes = 1 << min(core.filter.lanes[kind].line_shift, 32)
+        size = min(size, line_bytes - (records.address[records.cursor] & (line_bytes - 1)))
+    return size
 
 
 @inlined

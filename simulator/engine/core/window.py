@@ -11,20 +11,27 @@ DIVIDE, FLOAT_DIVIDE = Operation.DIVIDE.value, Operation.FLOAT_DIVIDE.value
 
 
 @inlined
+def is_fast(core: Core, operation: int) -> bool:
+    """Whether instructions of a class, with no operands to wait for, can never hold the core up."""
+    latency = core.window.operation_latency[operation]
+    hidden = not core.in_order and latency <= core.window.hidden_cycles
+    return latency == 1 or (hidden and operation not in (DIVIDE, FLOAT_DIVIDE))
+
+
+@inlined
 def compute(chip: Chip, core: Core, operation: int, most: int) -> int:
     """Issue up to `most` instructions of one class, and return how many went."""
-    window, divides = core.window, operation in (DIVIDE, FLOAT_DIVIDE)
-    latency = window.operation_latency[operation] if chip.timed else 1
-    if latency == 1 or not (core.in_order or latency > window.hidden_cycles or divides):
+    if not chip.timed or is_fast(core, operation):
         count = min(most, core.loads.position_limit - core.position)
         issue(core, count)
         return count
     issue(core, 1)
+    window, latency = core.window, core.window.operation_latency[operation]
     done = core.cycle - 1 + latency
     if core.in_order:
         hold(core, done, EXECUTING)
         return 1
-    if divides:  # the one divider is not pipelined
+    if operation in (DIVIDE, FLOAT_DIVIDE):  # the one divider is not pipelined
         done = window.divider_free = max(done, window.divider_free + latency)
     add_slow(chip, core.loads, done, EXECUTING, core.position + window.size - 1)
     return 1

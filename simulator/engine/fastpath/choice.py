@@ -37,10 +37,9 @@ def choose_streaks(chip: Chip) -> None:
             hits.entries[CODE_ENTRIES : CODE_ENTRIES + 2] = 0, 1
         passes = core.data.passes_hits and not core.mmu.translates
         even = core.width == 1 if core.in_order else core.data.latency <= window.hidden_cycles
-        hits.streaks = passes and ((even and not window.has_dependences) or not chip.timed)
-        hits.dependent_streaks = (
-            passes and chip.timed and window.has_dependences and core.records.fetches
-        )
+        # A streak would pass over unconditional branches, and the targets of all.
+        follows_targets = core.front_end.predicts and core.records.has_registers
+        hits.streaks = passes and not follows_targets and (even or not chip.timed)
         hits.takes_misses = passes and _is_alone(chip, core)
 
 

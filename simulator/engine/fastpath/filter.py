@@ -46,7 +46,6 @@ class Filter(Struct):
     # The kinds of streak that are exact for this core.
     streaks: Fixed[bool] = False  # runs of L1 hits can be timed in bulk
     takes_misses: Fixed[bool] = False  # a streak can go on through L1 misses too
-    dependent_streaks: Fixed[bool] = False
 
 
 def build_filter(splits: bool) -> Filter:

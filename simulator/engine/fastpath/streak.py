@@ -54,9 +54,10 @@ def pass_hit(chip: Chip, core: Core, cache: Cache, request: Request) -> bool:
         return False
     if chip.timed and not has_arrived(chip, core, cache, slot):
         return False
-    settle(chip, cache, line, slot, cache.lines[slot, STATE])
-    describe(cache, request, line, index, core.pc)
-    note_hit(cache.tags, cache.access, index, slot)
+    settle(chip, cache, request, slot, cache.lines[slot, STATE])
+    if cache.rules.promotes_writes | (request.kind != WRITE):
+        describe(cache, request, line, index, core.pc)
+        note_hit(cache.tags, cache.access, index, slot)
     return True
 
 
@@ -104,7 +105,7 @@ def _extend(
             if not _pass_one(chip, core, data, request, misses_too):
                 break
         elif is_fetch(kind) and not (is_branch(kind) and core.front_end.predicts):
-            core.pc = address
+            core.pc = records.virtual[cursor]
             if not _pass_one(chip, core, code, request_for(FETCH, address, size, 0), misses_too):
                 break
         else:

@@ -1,69 +1,70 @@
-"""Two-level LRU TLBs with a fixed walk latency. They cost time and change no address."""
+"""Two levels of LRU TLBs. They cost time; `paging.py` gives the addresses."""
 
 from typing import Final
 
-from simulator.compiler import ABSENT, NONE, Struct, inlined, shift_right
-from simulator.engine.cache.tags import Geometry, TagArray, build_tags, touch
-from simulator.machine.core import TlbSettings
-from simulator.plugins.policy import Starter
-from simulator.plugins.registry import look_up
-from simulator.plugins.replacement import Access
+from simulator.compiler import NONE, Struct, inlined, likely, outlined, shift_right
+from simulator.engine.lru import LruTable, recall, remember
 
 
 class Tlb(Struct):
-    """A first-level TLB, and the second level that it shares with the core's other one."""
+    """A first-level TLB. Each entry has the cycle from which its translation is there."""
 
-    page_shift: Final[int]
-    first: TagArray
-    second: TagArray
-    access: Access
-    second_latency: Final[int]
-    walk_latency: Final[int]
-    last_page: int = NONE
+    entries: LruTable
+    page: int = NONE  # the latest one used
+    ready: int = 0  # and its entry's cycle
     misses: int = 0
     walks: int = 0
 
 
 class Mmu(Struct):
-    translates: Final[bool]
+    page_shift: Final[int]
+    maps_pages: Final[bool]
+    key: Final[int]  # decides how its program's frames are scattered
+    translates: Final[bool] = False
     instructions: Tlb
     data: Tlb
+    second: LruTable
+    second_latency: Final[int] = 0
+    walk_latency: Final[int] = 0
 
-
-def build_mmu(settings: TlbSettings | None) -> Mmu:
-    if not settings:
-        return Mmu(translates=False, instructions=ABSENT, data=ABSENT)
-    lru = Starter(look_up("replacement", "lru")())
-
-    def level(entries: int, ways: int) -> TagArray:
-        return build_tags(Geometry(entries // ways, ways, settings.page), lru, seed=0)
-
-    second = level(settings.l2_entries, settings.l2_ways)
-    instructions, data = (
-        Tlb(
-            page_shift=settings.page.bit_length() - 1,
-            first=level(settings.l1_entries, settings.l1_ways),
-            second=second,
-            access=Access(),
-            second_latency=settings.l2_latency,
-            walk_latency=settings.walk_latency,
-        )
-        for _ in range(2)
-    )
-    return Mmu(translates=True, instructions=instructions, data=data)
+    reads_tables: Final[bool] = False  # or else a walk takes `walk_latency`
+    top_level: Final[int] = 0
+    last_level: Final[int] = 0
+    walk_caches: tuple[LruTable, ...]  # the lowest level's first
+    fault_latency: Final[int] = 0
+    # The walk of a core that waits for each.
+    level: int = NONE
+    address: int = 0
 
 
 @inlined
-def translation_cycles(tlb: Tlb, address: int) -> int:
-    """A first-level hit is hidden behind the cache's own look-up."""
-    page = shift_right(address, tlb.page_shift)
-    if page == tlb.last_page:
-        return 0
-    tlb.last_page = page
-    if touch(tlb.first, tlb.access, page):
-        return 0
+def translate(mmu: Mmu, tlb: Tlb, address: int, cycle: int) -> int:
+    """The cycle in which an access can look in L1, or NONE if it needs a walk of the tables.
+
+    A first-level hit is hidden behind the cache's own look-up.
+    """
+    page = shift_right(address, mmu.page_shift)
+    if page != tlb.page:
+        place = recall(tlb.entries, page)
+        if not likely(place != NONE):
+            place = _refill(mmu, tlb, page, cycle)
+            if place == NONE:
+                return NONE
+        tlb.page, tlb.ready = page, tlb.entries.values[place]
+    # Accesses come here in program order, so the one that missed may start later than this one.
+    return max(cycle, min(tlb.ready, cycle + mmu.second_latency + mmu.walk_latency))
+
+
+@outlined
+def _refill(mmu: Mmu, tlb: Tlb, page: int, cycle: int) -> int:
+    cycle += mmu.second_latency
+    place = recall(mmu.second, page)
+    if place == NONE:
+        if mmu.reads_tables:
+            return NONE
+        tlb.walks += 1
+        place = remember(mmu.second, page, cycle + mmu.walk_latency)
     tlb.misses += 1
-    if touch(tlb.second, tlb.access, page):
-        return tlb.second_latency
-    tlb.walks += 1
-    return tlb.second_latency + tlb.walk_latency
+    return remember(
+        tlb.entries, page, max(cycle, min(mmu.second.values[place], cycle + mmu.walk_latency))
+    )

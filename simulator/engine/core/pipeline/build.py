@@ -1,0 +1,81 @@
+"""Builds a core's pipeline."""
+
+import numpy as np
+
+from simulator.compiler import ABSENT, NONE, Rows
+from simulator.engine.cache.wiring import zeros
+from simulator.engine.core.pipeline import state
+from simulator.engine.core.pipeline.issue import ALL_UNITS
+from simulator.engine.core.pipeline.rename import STORE_HASH_BITS
+from simulator.engine.lru import build_lru
+from simulator.machine.core import UOP_CACHE_WAYS
+from simulator.machine.machine import Machine
+from simulator.plugins.replacement import FETCH, WRITE
+from simulator.records import PC, Traits
+
+NO_LIMIT = 2**40
+
+
+def _ring(least: int) -> int:
+    """The length of one that holds more than so many."""
+    return 2 ** least.bit_length()
+
+
+def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.Pipeline:
+    """Limits that act on every instruction apply only where the source has their registers."""
+    core, known = machine.core, traits.registers
+    entries = _ring(core.reorder_buffer + core.load_queue + core.store_buffer + 2)
+    loads, stores = _ring(core.load_queue), _ring(core.store_buffer)
+    accesses = Rows(
+        state.MemoryAccess, loads + stores + 1 + (machine.tlb.walkers if machine.tlb else 0)
+    )
+    accesses.column("kind")[loads : loads + stores + 1] = [WRITE] * stores + [FETCH]
+    values = np.repeat([state.UNUSED, 0], state.FIRST_LOAD_VALUE)
+    ignored = 0 if core.pc_is_register else PC
+    values[[0, ignored]] = 0
+    units = [0, core.multipliers, 0, core.float_units, 0, core.load_ports]
+    return state.Pipeline(
+        has_registers=known,
+        has_address_registers=traits.address_registers,
+        has_dependences=traits.dependences and not known,
+        fetch=state.Fetch(
+            width=core.fetch_width or NO_LIMIT,
+            queue=core.fetch_queue,
+            has_uop_cache=bool(core.uop_cache),
+            uop_cache=build_lru(core.uop_cache, UOP_CACHE_WAYS) if core.uop_cache else ABSENT,
+            decode_latency=core.decode_latency,
+            dispatched=zeros(_ring(core.fetch_queue)),
+            decoded=True,
+        ),
+        renamer=state.Renamer(
+            values=values,
+            ignored=ignored,
+            limited=known and bool(core.physical_registers),
+            free=core.physical_registers or 0,
+            owners=np.full(_ring((core.physical_registers or 0) + 4), NONE),
+        ),
+        scheduler=state.Scheduler(
+            size=(core.scheduler or 0) * known,
+            latency=core.schedule_latency,
+            width=(core.issue_width or 0) * known,
+            units=np.array([count or 0 for count in units]),
+            calendars=zeros((ALL_UNITS + 1) * state.CALENDAR_CYCLES),
+            issued=np.full(entries, NONE),
+        ),
+        queue=state.LoadStoreQueue(
+            accesses=accesses,
+            first_store=loads,
+            fetch=loads + stores,
+            forward_latency=l1_latency if core.forward_latency is None else core.forward_latency,
+            frees_when_sent=core.store_release == "sent",
+            recent_stores=np.full(2**STORE_HASH_BITS, -NO_LIMIT),
+            events=np.full(2 * len(accesses) + 2, state.UNKNOWN),
+        ),
+        entries=Rows(state.Entry, entries),
+        mask=entries - 1,
+        positions=zeros(entries),
+        retirements=zeros(entries),
+        retire_width=(core.retire_width or NO_LIMIT) if known else NO_LIMIT,
+        edges=zeros((entries + loads) << state.EDGE_BITS),
+        finished=zeros(entries),
+    )

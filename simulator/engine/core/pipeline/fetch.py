@@ -1,0 +1,103 @@
+"""The pipeline's front end: when each instruction could dispatch, if there were room for it."""
+
+from simulator.compiler import NONE, inlined, likely, outlined, shift_right, unlikely
+from simulator.engine.cache.state import FROM_L1, FROM_MEMORY
+from simulator.engine.chip import PROCEED, Chip
+from simulator.engine.core.frontend import check_prediction
+from simulator.engine.core.pipeline.memory import begin
+from simulator.engine.core.pipeline.state import UNKNOWN, Fetch, cause_of, cycle_of, stamp
+from simulator.engine.core.pipeline.waiting import AGAIN, oldest_cause, take_next_event, wait_until
+from simulator.engine.core.predictor import RIGHT, WRONG_TARGET
+from simulator.engine.core.state import BRANCHING, FETCHING, TRANSLATING, Core, record_size
+from simulator.engine.lru import recall, remember
+from simulator.plugins.replacement import FETCH
+
+WINDOW_BITS = 4  # the micro-op cache holds 16 bytes of code in each entry
+
+
+@inlined
+def follow_branch(core: Core, following: int) -> None:
+    """Predict the latest instruction, which is a branch. A taken one ends its fetch group."""
+    fetch, front_end = core.pipeline.fetch, core.front_end
+    fetch.used = fetch.width if front_end.taken else fetch.used
+    verdict = check_prediction(core, following)
+    if unlikely(verdict == WRONG_TARGET) and fetch.decoded:
+        fetch.cycle, fetch.used = max(fetch.ready, fetch.cycle) + front_end.redirect_penalty, 0
+    elif unlikely(verdict != RIGHT):
+        fetch.mispredicted = core.pipeline.count - 1
+
+
+@outlined
+def recover(chip: Chip, core: Core) -> int:
+    """Wait for a mispredicted branch to execute, and for the pipeline to refill."""
+    pipeline, fetch = core.pipeline, core.pipeline.fetch
+    branch = pipeline.entries[fetch.mispredicted & pipeline.mask]
+    while branch.parts:
+        outcome = take_next_event(chip, core, _blame(oldest_cause(core)))
+        if outcome != AGAIN:
+            return outcome
+    resolved, older = (
+        cycle_of(branch.done),
+        pipeline.retirements[(fetch.mispredicted - 1) & pipeline.mask],
+    )
+    cause = cause_of(older) if older != UNKNOWN else oldest_cause(core)
+    outcome = wait_until(chip, core, stamp(resolved - 1, _blame(cause)))
+    resumed = resolved + core.front_end.misprediction_penalty
+    if outcome == PROCEED:
+        outcome = wait_until(chip, core, stamp(resumed, BRANCHING))
+    if outcome == PROCEED:
+        fetch.cycle, fetch.used, fetch.mispredicted = resumed, 0, NONE
+    return outcome
+
+
+@inlined
+def _blame(cause: int) -> int:
+    """The time that a mispredicted branch spends behind a miss is put down to the miss."""
+    return cause if FROM_L1 < cause <= FROM_MEMORY or cause == TRANSLATING else BRANCHING
+
+
+@inlined
+def fetch_instruction(chip: Chip, core: Core) -> None:
+    """Sets `fetch.ready`, to UNKNOWN if the instruction misses."""
+    fetch, queue, records = core.pipeline.fetch, core.pipeline.queue, core.records
+    full = fetch.used == fetch.width
+    has_room = fetch.dispatched[(fetch.count - fetch.queue) & (len(fetch.dispatched) - 1)]
+    cycle = max(fetch.cycle + full, has_room)
+    fetch.cycle, fetch.used = cycle, 1 if cycle > fetch.cycle else fetch.used + 1
+    pc = records.virtual[records.cursor]
+    if fetch.has_uop_cache:
+        cycle = _decode(fetch, shift_right(pc, WINDOW_BITS), cycle)
+
+    access = queue.accesses[queue.fetch]
+    access.address, access.virtual, access.size = (
+        records.address[records.cursor],
+        pc,
+        record_size(core, FETCH),
+    )
+    access.pc, access.position = pc, core.position + 1
+    access.start = start = max(cycle, core.cycle - 1)
+    access.level = start - cycle  # how far fetch is ahead of dispatch
+    done = begin(chip, core, queue.fetch, FETCH)
+    late = cycle_of(done) - core.front_end.cache.latency - start
+    fetch.ready = cycle + max(late, 0) if likely(done != UNKNOWN) else UNKNOWN
+
+
+@inlined
+def _decode(fetch: Fetch, window: int, cycle: int) -> int:
+    """A window of code is in the micro-op cache from the cycle in which it was first decoded."""
+    if window != fetch.window:
+        place = recall(fetch.uop_cache, window)
+        if unlikely(place == NONE):
+            place = remember(fetch.uop_cache, window, cycle + fetch.decode_latency + 1)
+        fetch.window, fetch.cached_from = window, fetch.uop_cache.values[place]
+    fetch.decoded = cycle < fetch.cached_from
+    return cycle + fetch.decode_latency * fetch.decoded
+
+
+@outlined
+def wait_for_fetch(chip: Chip, core: Core) -> int:
+    while core.pipeline.fetch.ready == UNKNOWN:
+        outcome = take_next_event(chip, core, FETCHING)
+        if outcome != AGAIN:
+            return outcome
+    return PROCEED

@@ -1,0 +1,242 @@
+"""An access's way out of the pipeline: through the TLBs, to an MSHR, and into the caches.
+
+Each function returns the stamp at which the access is done, or UNKNOWN if it is still under way.
+"""
+
+from simulator.compiler import NONE, compiled, inlined, likely, outlined, shift_right, unlikely
+from simulator.engine.cache.hits import stays_in_l1
+from simulator.engine.cache.mshrs import soonest_mshr
+from simulator.engine.cache.state import FROM_L1, Cache, request_for, slot_of
+from simulator.engine.chip import Chip, memory_is_backed_up, reschedule
+from simulator.engine.clock import cycle_at, time_of
+from simulator.engine.core.loadstore import ask, complete, fault_cycles
+from simulator.engine.core.pipeline.state import (
+    ARRIVE,
+    END_WALK,
+    SEND,
+    SEND_FIRST,
+    TRANSLATE,
+    UNKNOWN,
+    add_event,
+    cycle_of,
+    stamp,
+)
+from simulator.engine.core.state import STORING, TRANSLATING, Core
+from simulator.engine.fastpath.filter import count_passed, crossings_if_passing
+from simulator.engine.fastpath.streak import pass_hit
+from simulator.engine.memory import next_dram_event
+from simulator.engine.mmu.tlb import translate
+from simulator.engine.mmu.walks import ENTRY_BYTES, begin_walk, end_walk, entry_address
+from simulator.engine.timeline import REPLY, defer, is_known, to_cycle
+from simulator.plugins.replacement import FETCH, WALK, WRITE
+
+
+@inlined
+def _cache_for(core: Core, kind: int) -> Cache:
+    return core.front_end.cache if kind == FETCH else core.data
+
+
+@inlined
+def begin(chip: Chip, core: Core, number: int, kind: int) -> int:
+    """The start of an access is known. Only a hit in the TLBs and in L1 is made at once."""
+    access, mmu = core.pipeline.queue.accesses[number], core.mmu
+    cause = FROM_L1
+    if mmu.translates:
+        tlb = mmu.instructions if kind == FETCH else mmu.data
+        translated = translate(mmu, tlb, access.virtual, access.start)
+        if unlikely(translated == NONE):
+            return _defer(core, number, TRANSLATE, access.start)
+        access.start, cause = translated, TRANSLATING if translated > access.start else cause
+    if likely((access.start >= core.cycle - 1) & (not access.skipped)):
+        lane = core.filter.lanes[kind]
+        crossings = crossings_if_passing(core.filter, lane, access.address, access.size)
+        if likely(crossings != NONE):
+            count_passed(core.filter, kind, crossings)
+            return stamp(access.start + _cache_for(core, kind).latency * (kind != WRITE), cause)
+        done = _try_hit(chip, core, number)
+        if done != NONE:
+            return done if done == UNKNOWN or cause == FROM_L1 else stamp(cycle_of(done), cause)
+    return _defer(core, number, SEND, access.start)
+
+
+@outlined
+def _try_hit(chip: Chip, core: Core, number: int) -> int:
+    """NONE if it is not a hit that may be made out of time order."""
+    access = core.pipeline.queue.accesses[number]
+    cache, writes = _cache_for(core, access.kind), access.kind == WRITE
+    pc, core.pc = core.pc, access.pc
+    passed = pass_hit(chip, core, cache, request_for(access.kind, access.address, access.size, 0))
+    core.pc = pc
+    if passed:
+        count_passed(core.filter, access.kind, 0)
+        return stamp(access.start + cache.latency * (not writes), FROM_L1)
+    if stays_in_l1(chip, cache, access.address, access.size, writes):
+        return _send(chip, core, number, access.start)
+    return NONE
+
+
+@inlined
+def _defer(core: Core, number: int, stage: int, cycle: int) -> int:
+    core.pipeline.queue.accesses[number].stage = stage
+    add_event(core.pipeline.queue, cycle, number)
+    return UNKNOWN
+
+
+@compiled
+def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
+    queue, timeline = core.pipeline.queue, chip.timeline
+    access = queue.accesses[number]
+    cache = _cache_for(core, access.kind)
+    chip.effort += 1 + access.size // 32
+    # Policies and the log are told of the access's own instruction.
+    pc, position, core.pc, core.position = core.pc, core.position, access.pc, access.position
+    request = request_for(access.kind, access.address, access.size, time_of(core.clock, cycle))
+    reply = ask(chip, core, cache, request)
+    time, access.source = reply.time, reply.source
+    if access.skipped:  # the line comes in behind it
+        ready = max(access.start + core.skipper.latency, cycle)
+        time, access.source = time_of(core.clock, ready), FROM_L1
+    if access.kind == WALK:
+        done = to_cycle(timeline, time, core.clock)
+    else:
+        waited = request_for(
+            access.kind, access.address, access.size, time_of(core.clock, access.start)
+        )
+        done = complete(chip, core, waited, time, access.source)
+    core.pc, core.position = pc, position
+
+    hit = access.source == FROM_L1 and cache.rules.write_back
+    if access.kind == WRITE and (hit or queue.frees_when_sent):
+        return stamp(cycle, STORING)
+    if is_known(done):
+        return stamp(done, access.source)
+    access.stage = ARRIVE
+    await_reply(chip, core, number, done)
+    return UNKNOWN
+
+
+@inlined
+def await_reply(chip: Chip, core: Core, number: int, pending_cycle: int) -> None:
+    core.pipeline.queue.awaited += 1
+    defer(chip.timeline, pending_cycle, REPLY, core.number, number)
+
+
+@inlined
+def hear_reply(chip: Chip, core: Core, number: int, cycle: int) -> None:
+    """DRAM has scheduled what an access waited for."""
+    core.pipeline.queue.awaited -= 1
+    add_event(core.pipeline.queue, cycle, number)
+    reschedule(chip, core, time_of(core.clock, cycle))
+
+
+@inlined
+def take_event(chip: Chip, core: Core, number: int, cycle: int) -> int:
+    """The core is in time order, at the cycle of this access's event."""
+    queue = core.pipeline.queue
+    access = queue.accesses[number]
+    if access.stage == TRANSLATE:
+        return _translate(core, number, cycle)
+    if access.stage == END_WALK:
+        return _end_walk(core, number, cycle)
+    if access.stage == ARRIVE:
+        done = stamp(cycle, access.source)
+        if queue.parked:
+            queue.parked = False
+            add_event(queue, cycle, queue.first_blocked)
+    else:
+        done = _send_if_free(chip, core, number, cycle)
+    if access.kind == WALK and done != UNKNOWN:
+        return _walk_on(chip, core, number, cycle_of(done))
+    return done
+
+
+@inlined
+def _send_if_free(chip: Chip, core: Core, number: int, cycle: int) -> int:
+    """A miss of the L1 data cache leaves once it has an MSHR, and after those that came before."""
+    queue, time = core.pipeline.queue, time_of(core.clock, cycle)
+    access = queue.accesses[number]
+    cache, is_first = _cache_for(core, access.kind), access.stage == SEND_FIRST
+    free = 0
+    if cache.holds_lines and access.kind != FETCH:
+        line, lookup = (
+            shift_right(access.address, cache.line_shift),
+            cache.latency * cache.clock.period,
+        )
+        free = soonest_mshr(chip.timeline, cache, line, time + lookup)
+        free -= lookup if is_known(free) else 0
+        behind = queue.first_blocked != NONE and not is_first
+        if (free > time or behind) and slot_of(cache, line, cache.asid) != NONE:
+            free = 0
+        elif behind:
+            queue.accesses[queue.last_blocked].next, access.next = number, NONE
+            queue.last_blocked = number
+            return UNKNOWN
+    if unlikely(memory_is_backed_up(chip)):
+        return _defer(
+            core, number, access.stage, cycle_at(core.clock, next_dram_event(chip.memory) + 1)
+        )
+    if free > time:
+        if not is_first:
+            queue.first_blocked = queue.last_blocked = number
+            access.stage, access.next = SEND_FIRST, NONE
+        if is_known(free):
+            add_event(queue, cycle_at(core.clock, free), number)
+        elif queue.awaited:
+            queue.parked = True
+        else:
+            await_reply(chip, core, number, to_cycle(chip.timeline, free, core.clock))
+        return UNKNOWN
+    if is_first:
+        queue.first_blocked = access.next
+        if access.next != NONE:
+            _defer(core, access.next, SEND_FIRST, cycle)
+    return _send(chip, core, number, cycle)
+
+
+@outlined
+def _translate(core: Core, number: int, cycle: int) -> int:
+    """Both TLBs lacked its page. Unless a walk has brought it since, wait for one."""
+    queue, mmu = core.pipeline.queue, core.mmu
+    access = queue.accesses[number]
+    tlb = mmu.instructions if access.kind == FETCH else mmu.data
+    translated = translate(mmu, tlb, access.virtual, cycle)
+    if translated != NONE:
+        access.start = translated
+        return _defer(core, number, SEND, translated)
+    access.next, queue.untranslated, access.source = queue.untranslated, number, TRANSLATING
+    page, idle = shift_right(access.virtual, mmu.page_shift), NONE
+    for each in range(queue.fetch + 1, len(queue.accesses)):
+        if queue.accesses[each].kind != WALK:
+            idle = each
+        elif queue.accesses[each].virtual == page:
+            return UNKNOWN
+    if idle != NONE:
+        walk = queue.accesses[idle]
+        walk.kind, walk.virtual, walk.size = WALK, page, ENTRY_BYTES
+        walk.pc, walk.position = access.pc, access.position
+        walk.level, walk.address = begin_walk(mmu, tlb, page)
+        _defer(core, idle, SEND, cycle)
+    return UNKNOWN
+
+
+@outlined
+def _walk_on(chip: Chip, core: Core, number: int, cycle: int) -> int:
+    """A walk's read is done in a cycle."""
+    walk, mmu = core.pipeline.queue.accesses[number], core.mmu
+    if walk.level == mmu.last_level:
+        return _defer(core, number, END_WALK, cycle + fault_cycles(chip, core, walk.virtual))
+    walk.level -= 1
+    walk.address = entry_address(mmu, walk.virtual, walk.level)
+    return _defer(core, number, SEND, cycle)
+
+
+@outlined
+def _end_walk(core: Core, number: int, cycle: int) -> int:
+    """All that waited for a walk try again."""
+    queue = core.pipeline.queue
+    end_walk(core.mmu, queue.accesses[number].virtual)
+    queue.accesses[number].kind = NONE
+    while queue.untranslated != NONE:
+        add_event(queue, cycle, queue.untranslated)
+        queue.untranslated = queue.accesses[queue.untranslated].next
+    return UNKNOWN

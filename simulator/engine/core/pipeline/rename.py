@@ -1,0 +1,176 @@
+"""Entering instructions in the reorder buffer, and finding what each of them waits for."""
+
+from simulator.compiler import (
+    NONE,
+    inlined,
+    likely,
+    outlined,
+    popcount,
+    shift_right,
+    spread,
+    unlikely,
+)
+from simulator.engine.chip import Chip
+from simulator.engine.core.pipeline.issue import (
+    execute,
+    retire,
+    start_load,
+    store_number,
+    take_value,
+)
+from simulator.engine.core.pipeline.state import (
+    EDGE_BITS,
+    UNKNOWN,
+    UNUSED,
+    Pipeline,
+    Renamer,
+    cycle_of,
+)
+from simulator.engine.core.state import Core
+from simulator.records import FIELD_MASK, MOVES_STACK, STACK_POINTER
+
+LOW_BITS, HIGH_BITS = 0x01010101, 0x80808080  # of each of four registers
+STORE_HASH_BITS = 12
+OWN_ISSUE, STORE_DATA = 4, 5  # a load's edges, after those of four registers
+
+
+@inlined
+def _bytes_equal(registers: int, register: int) -> int:
+    """A mask of those of four registers that are the given one."""
+    others = registers ^ register * LOW_BITS
+    return (~((others | HIGH_BITS) - LOW_BITS | others) & HIGH_BITS) // 128 * 255
+
+
+@inlined
+def destinations_of(renamer: Renamer, registers: int, instruction: int) -> int:
+    """A fixed change to the stack pointer is made in the front end, and waits for nothing."""
+    written = shift_right(registers, 32)
+    stack = _bytes_equal(written, STACK_POINTER) if instruction & MOVES_STACK else 0
+    return written & ~(stack | _bytes_equal(written, renamer.ignored))
+
+
+@inlined
+def count_registers(registers: int) -> int:
+    return 4 - popcount(_bytes_equal(registers, 0) & LOW_BITS)
+
+
+@inlined
+def _link(pipeline: Pipeline, edge: int, producer: int) -> None:
+    entry = pipeline.entries[producer]
+    pipeline.edges[edge], entry.consumers = entry.consumers, edge
+
+
+@inlined
+def _read(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, int]:
+    """The latest cycle among a node's known sources, and how many others it now waits for."""
+    values, mask = pipeline.renamer.values, 2**bits - 1
+    latest = max(
+        max(values[sources & mask], values[sources >> bits & mask]),
+        max(values[sources >> 2 * bits & mask], values[sources >> 3 * bits & mask]),
+    )
+    if likely(latest < UNKNOWN):
+        return cycle_of(latest), 0
+    return _wait_for_sources(pipeline, node, sources, bits)
+
+
+@outlined
+def _wait_for_sources(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, int]:
+    renamer, latest, unknown = pipeline.renamer, 0, 0
+    for place in range(4):
+        register = sources >> place * bits & (2**bits - 1)
+        value = renamer.values[register]
+        if value == UNUSED:  # it holds a physical register from now on
+            renamer.values[register], renamer.free = 0, max(renamer.free - 1, 4)
+        elif value >= UNKNOWN:
+            _link(pipeline, node << EDGE_BITS | place, value - UNKNOWN)
+            unknown += 1
+        else:
+            latest = max(latest, value)
+    return cycle_of(latest), unknown
+
+
+@inlined
+def open_entry(core: Core, instruction: int, sources: int, bits: int, destinations: int) -> None:
+    """For the instruction that has just dispatched. `sources` has four of so many bits each."""
+    pipeline = core.pipeline
+    index = pipeline.count & pipeline.mask
+    entry, (ready, unknown) = pipeline.entries[index], _read(pipeline, index, sources, bits)
+    pipeline.count, pipeline.is_open = pipeline.count + 1, True
+    pipeline.positions[index], pipeline.retirements[index] = core.position, UNKNOWN
+    entry.operation, entry.destinations = instruction & FIELD_MASK, destinations
+    entry.ready = max(ready, core.cycle - 1 + pipeline.scheduler.latency)
+    entry.unknown, entry.parts, entry.done = unknown, 1 + (unknown > 0), 0
+    entry.consumers = entry.loads = NONE
+    if likely(unknown == 0):
+        execute(core, index)
+    else:
+        pipeline.scheduler.issued[index] = UNKNOWN
+
+
+@inlined
+def close_entry(chip: Chip, core: Core) -> None:
+    """All of the latest entry's accesses have been seen, so later ones may depend on it."""
+    pipeline, values = core.pipeline, core.pipeline.renamer.values
+    if not pipeline.is_open:
+        return
+    index = (pipeline.count - 1) & pipeline.mask
+    entry, pipeline.is_open = pipeline.entries[index], False
+    entry.parts -= 1
+    value, written = UNKNOWN + index if entry.parts else entry.done, entry.destinations
+    values[written & 255] = values[written >> 8 & 255] = value
+    values[written >> 16 & 255] = values[written >> 24 & 255] = values[written >> 32] = value
+    values[0] = 0
+    retire(chip, core)
+
+
+@inlined
+def add_load(chip: Chip, core: Core, number: int) -> None:
+    """To the open entry. It waits for that to execute, or for only its own address registers."""
+    pipeline, records = core.pipeline, core.records
+    load, index = pipeline.queue.accesses[number], (pipeline.count - 1) & pipeline.mask
+    entry, node = pipeline.entries[index], len(pipeline.entries) + number
+    start, unknown = core.cycle - 1 + pipeline.scheduler.latency, 0
+    if pipeline.has_address_registers:
+        ready, unknown = _read(pipeline, node, records.registers[records.cursor], 8)
+        start = max(start, ready)
+    elif likely(entry.unknown == 0):
+        start = max(start, pipeline.scheduler.issued[index])
+    else:
+        edge, unknown = node << EDGE_BITS | OWN_ISSUE, 1
+        pipeline.edges[edge], entry.loads = entry.loads, edge
+    load.start, load.unknown, load.forwarded = start, unknown, False
+    store = pipeline.queue.recent_stores[spread(load.address, 64 - STORE_HASH_BITS)]
+    if unlikely(store >= pipeline.queue.stores - core.stores.size):
+        _try_forwarding(core, number, store)
+    value = start_load(chip, core, number) if likely(load.unknown == 0) else UNKNOWN
+    if likely(value != UNKNOWN):
+        take_value(core, entry, value)
+    else:
+        entry.parts += 1
+
+
+@inlined
+def _try_forwarding(core: Core, number: int, count: int) -> None:
+    """From the latest store to the same address, if that is still in the queue and covers it."""
+    pipeline, queue = core.pipeline, core.pipeline.queue
+    load, store = queue.accesses[number], queue.accesses[store_number(core, count)]
+    covers = (store.address == load.address) & (store.size >= load.size)
+    if not covers or store.freed < core.cycle or load.skipped or store.entry == load.entry:
+        return
+    load.forwarded = True
+    queue.forwarded_loads += 1
+    if store.entry >= pipeline.oldest:
+        index = store.entry & pipeline.mask
+        if pipeline.entries[index].parts:
+            _link(pipeline, (len(pipeline.entries) + number) << EDGE_BITS | STORE_DATA, index)
+            load.unknown += 1
+        else:
+            load.start = max(load.start, cycle_of(pipeline.entries[index].done))
+
+
+@inlined
+def add_store(core: Core, number: int) -> None:
+    queue = core.pipeline.queue
+    store = queue.accesses[number]
+    store.freed = UNKNOWN
+    queue.recent_stores[spread(store.address, 64 - STORE_HASH_BITS)] = queue.stores

@@ -1,0 +1,207 @@
+"""What the pipeline holds: the reorder buffer, the load and store queues, and their events."""
+
+from typing import Final
+
+import numpy as np
+
+from simulator.compiler import NONE, Rows, Struct, Vector, inlined, likely
+from simulator.engine.clock import NEVER
+from simulator.engine.lru import LruTable
+
+# A stamp is a cycle, above the cause to blame for a wait until then. So `max` keeps both.
+CAUSE_BITS = 4
+UNKNOWN = 2**62  # later than any stamp or cycle
+UNUSED = UNKNOWN + 2**32  # the value of a register that has not been read yet
+
+FIRST_LOAD_VALUE = 256  # after the registers, `values` has the latest loads', for `dependence`
+EDGE_BITS = 3  # edge `node << EDGE_BITS | n` is a node's nth input
+ACCESS_BITS = 13  # an event is a cycle, above the number of an access
+CALENDAR_CYCLES, COUNT_BITS = 2048, 7
+
+# What an access does at its next event.
+TRANSLATE, SEND, SEND_FIRST, ARRIVE, END_WALK = range(5)
+
+
+class Entry(Struct):
+    """Of the reorder buffer. Without registers, only loads, stores and slow work have one."""
+
+    operation: int = 0
+    destinations: int = 0  # four registers, and above them the place of its load's value
+    ready: int = 0  # the cycle of the latest operand that is known
+    unknown: int = 0  # how many operands are not
+    done: int = 0  # a stamp, which is final once no part is left
+    parts: int = 0  # its execution, each of its loads, and the wait for its last record
+    consumers: int = NONE  # the first edge that waits for its result
+    loads: int = NONE  # and the first that waits for it to execute
+
+
+class MemoryAccess(Struct):
+    """A load, a store, a fetch or a page walk."""
+
+    kind: int = 0
+    address: int = 0
+    virtual: int = 0
+    size: int = 0
+    pc: int = 0
+    position: int = 0
+    entry: int = NONE  # the count of entries before its own
+    start: int = 0  # a cycle: the latest of its known inputs
+    unknown: int = 0  # how many inputs are not known
+    stage: int = SEND
+    forwarded: bool = False  # a load that takes its value from a store in flight
+    skipped: bool = False
+    source: int = 0  # where its data comes from
+    freed: int = 0  # the cycle in which a store gives up its place
+    level: int = 0  # of the page table that a walk reads next; for a fetch, its head start
+    next: int = NONE  # in a list of those that wait
+
+
+class Fetch(Struct):
+    """The front end. Its cycles are shifted to those in which an instruction could dispatch."""
+
+    width: Final[int]
+    queue: Final[int]
+    has_uop_cache: Final[bool]
+    uop_cache: LruTable
+    decode_latency: Final[int]
+    dispatched: Vector[np.int64]  # a ring of the latest instructions' dispatch cycles
+    count: int = 0
+    cycle: int = 0
+    used: int = 0  # slots of that cycle
+    window: int = NONE  # the latest instruction's, in the micro-op cache
+    decoded: bool = False  # that one went through the decoder
+    cached_from: int = 0  # the cycle from which that window is there
+    ready: int = 0  # the cycle in which it can dispatch, or UNKNOWN
+    waits: bool = False  # it has been fetched, and has not dispatched
+    mispredicted: int = NONE  # the entry of a branch that fetch must wait for
+
+
+class Scheduler(Struct):
+    size: Final[int]  # 0 for no limit; likewise for widths
+    latency: Final[int]
+    width: Final[int]
+    units: Vector[np.int64]  # by class of instruction, and then for loads
+    calendars: Vector[np.int64]  # for each of those and then for all: a cycle, above its count
+    issued: Vector[np.int64]  # by entry: the cycle in which it executes, or UNKNOWN
+    room: int = 0  # at least so many places are free
+
+
+class Renamer(Struct):
+    values: Vector[np.int64]  # by register: a stamp, or UNKNOWN plus the entry that will write it
+    ignored: Final[int]  # a register that makes no dependence, if not 0
+    limited: Final[bool]
+    free: int  # physical registers beyond those that hold architectural state
+    owners: Vector[np.int64]  # a ring: the entry that took each, whose retirement gives one back
+    taken: int = 0
+    operands: int = 0  # the latest instruction's eight registers
+
+
+class LoadStoreQueue(Struct):
+    accesses: Rows[MemoryAccess]  # a ring of loads, a ring of stores, the fetch, and the walks
+    first_store: Final[int]
+    fetch: Final[int]
+    forward_latency: Final[int]
+    frees_when_sent: Final[bool]
+    recent_stores: Vector[np.int64]  # by a hash of the address: the count before the latest
+    loads: int = 0
+    stores: int = 0
+    oldest_load: int = 0  # none before it has yet to retire
+    retired_stores: int = 0
+    forwarded_loads: int = 0
+
+    events: Vector[np.int64]  # a binary heap from index 1, padded with UNKNOWN
+    event_count: int = 0
+    awaited: int = 0  # replies that DRAM has yet to schedule
+    first_blocked: int = NONE  # the misses that wait for an MSHR, in order
+    last_blocked: int = NONE
+    parked: bool = False  # the first of them has no event, and waits for any reply
+    untranslated: int = NONE  # the accesses that wait for any walk
+
+
+class Pipeline(Struct):
+    has_registers: Final[bool]
+    has_address_registers: Final[bool]
+    has_dependences: Final[bool]
+    fetch: Fetch
+    renamer: Renamer
+    scheduler: Scheduler
+    queue: LoadStoreQueue
+
+    entries: Rows[Entry]  # a ring
+    mask: Final[int]
+    positions: Vector[np.int64]  # by entry
+    retirements: Vector[np.int64]  # by entry: a stamp, or UNKNOWN
+    count: int = 0  # entries so far
+    is_open: bool = False  # the latest may have more records
+    retired: int = 0  # entries whose retirement is known
+    oldest: int = 0  # the first that has not made room for another
+    retire_width: Final[int]
+    last_retirement: int = 0
+    retired_together: int = 0  # in that cycle
+
+    # A node is an entry, or after those, a load.
+    edges: Vector[np.int64]  # the next edge that waits for the same thing
+    finished: Vector[np.int64]  # a stack of entries whose consumers have yet to hear
+    finished_count: int = 0
+    wake: int = NEVER  # the time of its core's next turn
+
+
+@inlined
+def stamp(cycle: int, cause: int) -> int:
+    return cycle << CAUSE_BITS | cause
+
+
+@inlined
+def cycle_of(stamp: int) -> int:
+    return stamp >> CAUSE_BITS
+
+
+@inlined
+def cause_of(stamp: int) -> int:
+    return stamp & (2**CAUSE_BITS - 1)
+
+
+@inlined
+def take_slot(scheduler: Scheduler, calendar: int, width: int, cycle: int) -> int:
+    """Book the first cycle, from this one on, in which fewer than `width` have begun."""
+    while width:
+        place = calendar * CALENDAR_CYCLES + (cycle & (CALENDAR_CYCLES - 1))
+        booked = scheduler.calendars[place] - (cycle << COUNT_BITS)
+        booked = booked if 0 <= booked < 1 << COUNT_BITS else 0
+        if likely(booked < width):
+            scheduler.calendars[place] = (cycle << COUNT_BITS) + booked + 1
+            break
+        cycle += 1
+    return cycle
+
+
+@inlined
+def next_event(queue: LoadStoreQueue) -> int:
+    """Its cycle. With none, this is later than any."""
+    return queue.events[1] >> ACCESS_BITS
+
+
+@inlined
+def add_event(queue: LoadStoreQueue, cycle: int, number: int) -> None:
+    events, event = queue.events, cycle << ACCESS_BITS | number
+    place = queue.event_count = queue.event_count + 1
+    while place > 1 and event < events[place >> 1]:
+        events[place] = events[place >> 1]
+        place >>= 1
+    events[place] = event
+
+
+@inlined
+def pop_event(queue: LoadStoreQueue) -> int:
+    """The number of the earliest event's access."""
+    events, place = queue.events, 1
+    first, last = events[1], events[queue.event_count]
+    events[queue.event_count] = UNKNOWN
+    queue.event_count -= 1
+    while queue.event_count:
+        child = 2 * place + (events[2 * place + 1] < events[2 * place])
+        if last <= events[child]:
+            events[place] = last
+            break
+        events[place], place = events[child], child
+    return first & (2**ACCESS_BITS - 1)

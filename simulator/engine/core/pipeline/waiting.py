@@ -1,0 +1,161 @@
+"""What holds dispatch up. While it waits, the core takes the events of its accesses in time order.
+
+Each function returns PROCEED once the wait is over. After anything else, it is called again.
+"""
+
+from simulator.compiler import inlined, likely, outlined
+from simulator.engine.chip import (
+    AT_PAUSE,
+    BLOCKED,
+    CHECK_IN,
+    LONGEST_RUN,
+    PROCEED,
+    TOO_LONG,
+    YIELDED,
+    Chip,
+    must_check_in,
+)
+from simulator.engine.clock import NEVER, time_of
+from simulator.engine.core.pipeline.issue import handle_event, store_number
+from simulator.engine.core.pipeline.rename import close_entry
+from simulator.engine.core.pipeline.state import UNKNOWN, cause_of, cycle_of, next_event, stamp
+from simulator.engine.core.state import EXECUTING, STORING, Core, hold, now
+
+AGAIN = -1  # an event has been taken, so what was unknown may now be known
+
+
+@inlined
+def wait_until(chip: Chip, core: Core, until: int) -> int:
+    """Until the cycle of a stamp, or else until the core's own."""
+    cycle = max(cycle_of(until), core.cycle)
+    if likely(
+        (next_event(core.pipeline.queue) > cycle) & (time_of(core.clock, cycle) <= chip.alarm)
+    ):
+        hold_until(core, until)
+        return PROCEED
+    return _catch_up(chip, core, until)
+
+
+@inlined
+def hold_until(core: Core, until: int) -> None:
+    """As `hold`, with no branch: the host cannot guess which instructions will wait."""
+    waited = cycle_of(until) - core.cycle
+    core.counts.cycles[cause_of(until)] += max(waited, 0)
+    core.cycle, core.free_slots = core.cycle + max(waited, 0), core.free_slots * (waited < 0)
+
+
+@outlined
+def _catch_up(chip: Chip, core: Core, until: int) -> int:
+    while next_event(core.pipeline.queue) <= max(cycle_of(until), core.cycle):
+        outcome = take_next_event(chip, core, cause_of(until))
+        if outcome != AGAIN:
+            return outcome
+    hold_until(core, until)
+    if now(core) > chip.alarm:
+        if now(core) > LONGEST_RUN:
+            raise OverflowError(TOO_LONG)
+        if now(core) - chip.lead > chip.horizon:
+            core.pipeline.wake = now(core)
+            return YIELDED
+        if min(now(core), chip.horizon) >= chip.pause:
+            return AT_PAUSE
+    return PROCEED
+
+
+@outlined
+def take_next_event(chip: Chip, core: Core, cause: int) -> int:
+    """AGAIN if there was one, and nothing else on the chip had to come first."""
+    pipeline = core.pipeline
+    if pipeline.queue.event_count == 0:
+        pipeline.wake = NEVER
+        return BLOCKED
+    cycle = next_event(pipeline.queue)
+    time = time_of(core.clock, cycle)
+    if time > LONGEST_RUN:
+        raise OverflowError(TOO_LONG)
+    if time > chip.horizon:
+        pipeline.wake = time
+        return YIELDED
+    if time >= chip.pause:
+        return AT_PAUSE
+    if cycle > core.cycle:
+        hold(core, cycle, cause)
+    handle_event(chip, core, cycle)
+    return CHECK_IN if must_check_in(chip) else AGAIN
+
+
+@outlined
+def oldest_cause(core: Core) -> int:
+    """What the oldest entry that has not retired is waiting for."""
+    pipeline, queue = core.pipeline, core.pipeline.queue
+    queue.oldest_load = max(queue.oldest_load, queue.loads - core.loads.size)
+    while queue.oldest_load < queue.loads:
+        load = queue.accesses[queue.oldest_load & (queue.first_store - 1)]
+        if load.entry >= pipeline.retired:
+            return load.source if load.entry == pipeline.retired else EXECUTING
+        queue.oldest_load += 1
+    return EXECUTING
+
+
+@inlined
+def wait_to_retire(chip: Chip, core: Core, entry: int, until: int) -> int:
+    """Until an entry has retired, if that is later than a stamp."""
+    pipeline = core.pipeline
+    retirement = pipeline.retirements[entry & pipeline.mask]
+    while retirement == UNKNOWN:
+        outcome = take_next_event(chip, core, oldest_cause(core))
+        if outcome != AGAIN:
+            return outcome
+        retirement = pipeline.retirements[entry & pipeline.mask]
+    return wait_until(chip, core, max(retirement, until))
+
+
+@inlined
+def wait_for_store(chip: Chip, core: Core, count: int) -> int:
+    """Until a store has given up its place."""
+    pipeline, store = core.pipeline, core.pipeline.queue.accesses[store_number(core, count)]
+    while store.freed == UNKNOWN:
+        cause = STORING if store.entry < pipeline.retired else oldest_cause(core)
+        outcome = take_next_event(chip, core, cause)
+        if outcome != AGAIN:
+            return outcome
+    return wait_until(chip, core, stamp(store.freed, STORING))
+
+
+@outlined
+def wait_for_scheduler(chip: Chip, core: Core) -> int:
+    """Until fewer entries than it holds have yet to execute."""
+    scheduler = core.pipeline.scheduler
+    while True:
+        waiting, first = 0, UNKNOWN
+        for index in range(len(scheduler.issued)):
+            issued = scheduler.issued[index]
+            waiting += issued >= core.cycle
+            first = min(first, issued if issued >= core.cycle else UNKNOWN)
+        scheduler.room = scheduler.size - waiting
+        if scheduler.room > 0:
+            return PROCEED
+        if next_event(core.pipeline.queue) <= first:
+            outcome = take_next_event(chip, core, oldest_cause(core))
+        else:
+            outcome = wait_until(chip, core, stamp(first + 1, EXECUTING))
+        if outcome not in (PROCEED, AGAIN):
+            return outcome
+
+
+@outlined
+def drain(chip: Chip, core: Core) -> int:
+    """Until nothing is in flight."""
+    pipeline, queue = core.pipeline, core.pipeline.queue
+    close_entry(chip, core)
+    outcome = wait_to_retire(chip, core, pipeline.count - 1, 0)
+    while outcome in (PROCEED, AGAIN) and queue.event_count + queue.awaited:
+        outcome = take_next_event(chip, core, STORING)
+    if outcome not in (PROCEED, AGAIN):
+        return outcome
+    freed = 0
+    for count in range(max(queue.stores - core.stores.size, 0), queue.stores):
+        freed = max(freed, queue.accesses[store_number(core, count)].freed)
+    hold_until(core, stamp(freed, STORING))
+    pipeline.fetch.waits = False
+    return PROCEED
