@@ -19,6 +19,7 @@ from simulator.results.result import Result
 from simulator.results.runs import Runs
 from simulator.results.text import format_table
 from simulator.simulation import Simulation, simulate
+from simulator.standalone.branches import predict_branches
 from simulator.sweeps.sweep import Sweep, sweep
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
     "format_table",
     "miss_curve",
     "open_hdf5",
+    "predict_branches",
     "read_ahead",
     "simulate",
     "simulate_mix",

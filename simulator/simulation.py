@@ -10,6 +10,7 @@ from simulator.analysis.causes import MissCauses
 from simulator.analysis.future import tell_oracles
 from simulator.analysis.pcs import MissingPcs
 from simulator.analysis.policies import PolicyMeter
+from simulator.driver.branches import BranchMeter
 from simulator.driver.fork import check_fork, take_over
 from simulator.driver.meters import DramMeter, MeshMeter
 from simulator.driver.options import Options
@@ -52,7 +53,7 @@ class Simulation(Run):
         machine, options, meters = self.machine, self.options, self.meters
         meters += [DramMeter(self)] if machine.dram else []
         meters += [MeshMeter(self)] if machine.mesh else []
-        meters += [SkipMeter(self), energy := EnergyMeter(self)]
+        meters += [BranchMeter(self), SkipMeter(self), energy := EnergyMeter(self)]
         meters += [Governing(self, energy.domains)] if energy.domains else []
         meters += [Intervals(self, options.interval)] if options.interval else []
         meters += [AccessLog(self, options.log_accesses)] if options.log_accesses else []

@@ -18,6 +18,7 @@ COMMANDS = {
     "sweep": "sweep",
     "report": "report",
     "trace": "trace",
+    "branches": "branches",
     "dram": "dram",
     "mesh": "mesh",
     "select": "select",

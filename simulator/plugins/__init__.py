@@ -1,5 +1,6 @@
 """The contracts for policies and sources, and look-up by name."""
 
+from simulator.plugins.branches import Branch, BranchPredictor
 from simulator.plugins.governor import (
     Activity,
     DomainState,
@@ -70,7 +71,9 @@ __all__ = [
     "Access",
     "Activity",
     "Block",
+    "Branch",
     "BranchKind",
+    "BranchPredictor",
     "Bytes",
     "Choice",
     "ChoiceOf",

@@ -24,6 +24,7 @@ class Role(NamedTuple):
 ROLES = {
     "replacement": Role("replacement policies", ("policies.replacement",)),
     "prefetcher": Role("prefetchers", ("policies.prefetch",)),
+    "predictor": Role("branch predictors", ("policies.branch",)),
     "skipping": Role("skipping policies", ("policies.skipping",)),
     "governor": Role("governors", ("policies.dvs",)),
     "workload": Role("workloads", ("workloads", "workloads.kernels")),

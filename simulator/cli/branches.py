@@ -1,0 +1,42 @@
+"""`archsim branches`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from simulator.cli import options
+from simulator.cli.output import print_json, print_table
+from simulator.cli.sources import input_files, prepare
+from simulator.files import check_output
+from simulator.standalone.branches import predict_branches
+
+
+def command(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A trace that marks branches, or -.")],
+    machine: options.MachineName = "modern",
+    changes: options.Changes = None,
+    fast_forward: options.FastForward = 0,
+    warmup: options.Warmup = 0,
+    limit: options.Limit = None,
+    format: options.Format = None,
+    columns: options.Columns = None,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    json: options.Json = False,
+) -> None:
+    """Run only a machine's branch prediction."""
+    parsed = options.parse_changes(changes)
+    sources, resolved = prepare([source], machine, parsed, format, columns=columns)
+    inputs = input_files(sources, machine, parsed)
+    if out:
+        check_output(out, inputs)
+    result = predict_branches(
+        sources[0], resolved, fast_forward=fast_forward, warmup=warmup, limit=limit, seed=seed
+    )
+    if out:
+        result.save(out, inputs)
+    if json:
+        return print_json(result.to_dict())
+    print_table([str(resolved.core.branch_predictor), ""], result.stats.items())
+    for note in result.notes:
+        print(f"\nNote: {note}")
