@@ -7,11 +7,9 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import Struct, Table, Vector, compiled, inlined
-from simulator.plugins import Block, Kind, Source
+from simulator.plugins import FLAGS, PC, Block, Kind, Source
 from traces.export import exporting
 from traces.formats.champsim import (
-    FLAGS,
-    INSTRUCTION_POINTER,
     IS_BRANCH,
     REGISTERS,
     SOURCES,
@@ -89,8 +87,8 @@ def _add_access(writer: Writer, address: int, stores: bool, back: int) -> None:
 def _mark_branch(writer: Writer, taken: bool, back: int) -> None:
     writer.records[writer.count - 1, IS_BRANCH] = 1
     writer.records[writer.count - 1, TAKEN] = taken
-    _add_register(writer, REGISTERS, writer.destinations, INSTRUCTION_POINTER)
-    _add_register(writer, REGISTERS + writer.destinations, SOURCES, INSTRUCTION_POINTER)
+    _add_register(writer, REGISTERS, writer.destinations, PC)
+    _add_register(writer, REGISTERS + writer.destinations, SOURCES, PC)
     _add_register(writer, REGISTERS + writer.destinations, SOURCES, FLAGS)
     _depend(writer, back)
 

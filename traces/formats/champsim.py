@@ -8,18 +8,27 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import Struct, Vector, compiled, inlined, word_at
-from simulator.plugins import Block, Kind, Source, Traits
+from simulator.plugins import (
+    BRANCH_SHIFT,
+    FIELD_MASK,
+    FLAGS,
+    MOVES_STACK,
+    PC,
+    STACK_POINTER,
+    Block,
+    BranchKind,
+    Kind,
+    Source,
+    Traits,
+)
 from traces.file import TraceFile
 from traces.format import StreamFormat
 from traces.parsing.binary import batches, head_records
-from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns, put
-from traces.parsing.hashing import bucket_of
+from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns
 
-STACK_POINTER, FLAGS, INSTRUCTION_POINTER = 6, 25, 26
 SOURCES = 4  # source registers, and load addresses
 IS_BRANCH, TAKEN, REGISTERS = 8, 9, 10  # byte offsets; the PC is at 0
-STORE_BITS = 10
-FURTHEST = 255  # loads back that a dependence can name
+MOST_ACCESSES = 8  # of one record, in either layout
 NEARBY = 4096  # bytes between one PC and the next
 MOST = 0.75  # of the first records
 POSSIBLE = 0.25  # the fit of records that break no rule, but could as well be another tool's
@@ -37,16 +46,37 @@ _OTHER_LAYOUT = {STANDARD: (CLOUDSUITE, "cloudsuite"), CLOUDSUITE: (STANDARD, "c
 # What each register number is, as a bit, so that an instruction's registers can be or-ed.
 _STACK, _FLAGS, _PC, _OTHER = 1, 2, 4, 8
 _ROLES = np.full(256, _OTHER, np.uint8)
-_ROLES[[0, STACK_POINTER, FLAGS, INSTRUCTION_POINTER]] = 0, _STACK, _FLAGS, _PC
+_ROLES[[0, STACK_POINTER, FLAGS, PC]] = 0, _STACK, _FLAGS, _PC
 
 
-class Dataflow(Struct):
-    """Loads are numbered from 1."""
+def _branch_kind(reads: int, writes: int) -> BranchKind:
+    """ChampSim's rule, as the record's own flag misses some branches."""
+    if not writes & _PC:
+        return BranchKind.NONE
+    if reads in (0, _PC):
+        return BranchKind.JUMP
+    if reads == _OTHER:
+        return BranchKind.INDIRECT_JUMP
+    if writes & _STACK and reads & _STACK:
+        if not reads & _PC:
+            return BranchKind.RETURN
+        if not reads & _FLAGS:
+            return BranchKind.INDIRECT_CALL if reads & _OTHER else BranchKind.CALL
+    return BranchKind.CONDITIONAL  # and all else whose direction ChampSim takes from the record
 
-    fed_by: Vector[np.int64]  # for each register, the latest load that its value came from, or 0
-    stored_to: Vector[np.int64]  # a hash table of the addresses of recent stores,
-    stored_from: Vector[np.int64]  # and the same for the values that they wrote
-    loads: int = 0
+
+def _instruction(reads: int, writes: int, accesses_or_flagged: int) -> int:
+    """Only plain arithmetic with another register moves the stack by an unknown amount."""
+    fixed = accesses_or_flagged or writes & _PC or not reads & _OTHER
+    moves_stack = MOVES_STACK if writes & _STACK and fixed else 0
+    return _branch_kind(reads, writes) << BRANCH_SHIFT | moves_stack
+
+
+_SHAPE = (16, 16, 2)
+_INSTRUCTIONS = np.array([_instruction(*at) for at in np.ndindex(_SHAPE)], np.uint8).reshape(_SHAPE)
+
+
+class Decoder(Struct):
     instructions: int = 0
     record_bytes: Final[int]
     destinations: Final[int]
@@ -54,72 +84,56 @@ class Dataflow(Struct):
 
 
 @inlined
-def _put(out: Columns, row: int, kind: int, address: int, loads: int, needed: int) -> int:
-    back = loads + 1 - needed
-    out.dependence[row] = back if needed and back <= FURTHEST else 0
-    return put(out, row, kind, address, 1)
+def _roles(registers: int) -> int:
+    """Of the four registers in the low bytes."""
+    low = _ROLES[registers & 255] | _ROLES[registers >> 8 & 255]
+    return low | _ROLES[registers >> 16 & 255] | _ROLES[registers >> 24 & 255]
 
 
 @inlined
-def _is_conditional(reads: int, writes: int) -> bool:
-    """ChampSim's rule, as the record's own flag misses some branches."""
-    tests = reads & (_FLAGS | _OTHER) != 0
-    return writes & (_PC | _STACK) == _PC and reads & (_PC | _STACK) == _PC and tests
+def _put_accesses(
+    data: Vector[np.uint8], at: int, slots: int, kind: int, out: Columns, row: int
+) -> int:
+    """An unused slot is written and then overwritten, which is quicker than a test."""
+    for slot in range(slots):
+        address = word_at(data, at + 8 * slot)
+        out.kind[row], out.address[row] = kind, address
+        row += address != 0
+    return row
 
 
 @inlined
-def _decode_one(data: Vector[np.uint8], at: int, flow: Dataflow, out: Columns, row: int) -> int:
-    destinations = at + REGISTERS
-    sources = destinations + flow.destinations
-    reads = writes = needed = 0
-    for slot in range(SOURCES):
-        reads |= _ROLES[data[sources + slot]]
-        needed = max(needed, flow.fed_by[data[sources + slot]])
-    for slot in range(flow.destinations):
-        writes |= _ROLES[data[destinations + slot]]
+def _decode_one(data: Vector[np.uint8], at: int, decoder: Decoder, out: Columns, first: int) -> int:
+    slots, stores = decoder.destinations, at + decoder.stores
+    written = word_at(data, at + REGISTERS) & (1 << 8 * slots) - 1
+    read = word_at(data, at + REGISTERS + slots) & (1 << 8 * SOURCES) - 1
+    row = _put_accesses(data, stores + 8 * slots, SOURCES, Kind.LOAD, out, first + 1)
+    row = _put_accesses(data, stores, slots, Kind.STORE, out, row)
 
-    first, loads = row, flow.loads
-    if _is_conditional(reads, writes):
-        kind = Kind.BRANCH_TAKEN if data[at + TAKEN] else Kind.BRANCH_NOT_TAKEN
-        row = _put(out, row, kind, word_at(data, at), loads, needed)
-    else:
-        row = _put(out, row, Kind.FETCH, word_at(data, at), loads, 0)
-    for slot in range(SOURCES):
-        address = word_at(data, at + flow.stores + 8 * (flow.destinations + slot))
-        if address:
-            bucket = bucket_of(address, STORE_BITS)
-            forwarded = flow.stored_from[bucket] if flow.stored_to[bucket] == address else 0
-            row = _put(out, row, Kind.LOAD, address, loads, max(needed, forwarded))
-            loads += 1
-    if loads > flow.loads:
-        needed = flow.loads = loads
-    for slot in range(flow.destinations):
-        address = word_at(data, at + flow.stores + 8 * slot)
-        if address:
-            row = _put(out, row, Kind.STORE, address, loads, needed)
-            bucket = bucket_of(address, STORE_BITS)
-            flow.stored_to[bucket], flow.stored_from[bucket] = address, needed
-
-    # As in ChampSim, a fixed change to the stack pointer (push, pop, call) waits for nothing.
-    variable = row == first + 1 and writes & _PC == 0 and reads & _OTHER != 0
-    stack = flow.fed_by[STACK_POINTER]
-    for slot in range(flow.destinations):
-        flow.fed_by[data[destinations + slot]] = needed
-    if not variable:
-        flow.fed_by[STACK_POINTER] = stack
-    flow.fed_by[0] = flow.fed_by[INSTRUCTION_POINTER] = 0  # no register, and a predicted one
+    accesses_or_flagged = (row > first + 1) | data[at + IS_BRANCH]
+    instruction = _INSTRUCTIONS[_roles(read), _roles(written), accesses_or_flagged]
+    conditional = instruction >> BRANCH_SHIFT & FIELD_MASK == BranchKind.CONDITIONAL
+    direction = Kind.BRANCH_TAKEN if data[at + TAKEN] else Kind.BRANCH_NOT_TAKEN
+    out.kind[first] = direction if conditional else Kind.FETCH
+    out.address[first] = word_at(data, at)
+    out.registers[first] = read | written << 8 * SOURCES
+    out.instruction[first] = instruction
     return row
 
 
 @compiled
-def _decode(data: Vector[np.uint8], count: int, flow: Dataflow, out: Columns) -> int:
+def _decode(data: Vector[np.uint8], count: int, decoder: Decoder, out: Columns) -> int:
     """Returns the rows filled, or -1 at a record that is not ChampSim's."""
     row = 0
-    for at in range(0, count * flow.record_bytes, flow.record_bytes):
-        flow.instructions += 1
+    for at in range(0, count * decoder.record_bytes, decoder.record_bytes):
+        decoder.instructions += 1
         if data[at + IS_BRANCH] | data[at + TAKEN] > 1:
             return -1
-        row = _decode_one(data, at, flow, out, row)
+        for access in range(row + 1, row + 1 + MOST_ACCESSES):
+            out.registers[access] = out.instruction[access] = 0
+        row = _decode_one(data, at, decoder, out, row)
+    for index in range(row):
+        out.size[index] = 1
     return row
 
 
@@ -154,7 +168,9 @@ class Champsim(StreamFormat):
 
     layout: ClassVar[Layout] = STANDARD
     suffixes: ClassVar[tuple[str, ...]] = (".champsim", ".champsimtrace")
-    traits = Traits(fetches=True, instructions=True, pcs=True, branches=True, dependences=True)
+    traits = Traits(
+        fetches=True, instructions=True, pcs=True, branches=True, dependences=True, registers=True
+    )
 
     @classmethod
     def recognise(cls, file: TraceFile) -> float:
@@ -174,20 +190,15 @@ class Champsim(StreamFormat):
             )
 
     def read(self) -> Iterator[Block]:
-        flow = Dataflow(
-            fed_by=np.zeros(256, np.int64),
-            stored_to=np.zeros(2**STORE_BITS, np.int64),
-            stored_from=np.zeros(2**STORE_BITS, np.int64),
-            **self.layout._asdict(),
-        )
-        most = BLOCK_RECORDS // (1 + SOURCES + self.layout.destinations)
+        decoder = Decoder(**self.layout._asdict())
+        most = BLOCK_RECORDS // (1 + MOST_ACCESSES)
         pool = ColumnPool()
         for data, count in batches(self.file, self.layout.record_bytes, most):
             out = pool.take()
-            if (rows := _decode(data, count, flow, out)) < 0:
-                place = f"{self.file.label}, record {flow.instructions}"
+            if (rows := _decode(data, count, decoder, out)) < 0:
+                place = f"{self.file.label}, record {decoder.instructions}"
                 raise InputError(f"{place}: not a ChampSim record, whose branch flags are 0 or 1")
-            yield out.block(rows, dependences=True)
+            yield out.block(rows, registers=True)
 
     @classmethod
     def write(cls, source: Source, path: Path) -> None:

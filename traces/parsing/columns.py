@@ -25,6 +25,8 @@ class Columns(Struct):
     size: Vector[np.uint16]
     pc: Vector[np.int64]
     dependence: Vector[np.uint8]
+    registers: Vector[np.int64]
+    instruction: Vector[np.uint8]
     thread: Vector[np.int64]
 
     @classmethod
@@ -35,28 +37,34 @@ class Columns(Struct):
             size=np.empty(rows, np.uint16),
             pc=np.empty(rows, np.int64),
             dependence=np.empty(rows, np.uint8),
+            registers=np.empty(rows, np.int64),
+            instruction=np.empty(rows, np.uint8),
             thread=np.empty(rows, np.int64),
         )
 
     @classmethod
     def of(cls, block: Block, thread: Vector[np.int64]) -> "Columns":
         """Over a block's own arrays. Those that it lacks are empty."""
+        no_words, no_bytes = np.empty(0, np.int64), np.empty(0, np.uint8)
         return cls(
             kind=block.kind,
             address=block.address.view(np.int64),
             size=block.size,
-            pc=np.empty(0, np.int64) if block.pc is None else block.pc.view(np.int64),
-            dependence=np.empty(0, np.uint8) if block.dependence is None else block.dependence,
+            pc=no_words if block.pc is None else block.pc.view(np.int64),
+            dependence=no_bytes if block.dependence is None else block.dependence,
+            registers=no_words if block.registers is None else block.registers.view(np.int64),
+            instruction=no_bytes if block.instruction is None else block.instruction,
             thread=thread,
         )
 
-    def block(self, count: int, pcs: bool = False, dependences: bool = False) -> Block:
+    def block(self, count: int, pcs: bool = False, registers: bool = False) -> Block:
         return Block(
             self.kind[:count],
             self.address[:count].view(np.uint64),
             self.size[:count],
             self.pc[:count].view(np.uint64) if pcs else None,
-            self.dependence[:count] if dependences else None,
+            registers=self.registers[:count].view(np.uint64) if registers else None,
+            instruction=self.instruction[:count] if registers else None,
         )
 
 
