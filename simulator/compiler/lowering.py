@@ -18,7 +18,7 @@ from numba.extending import NativeValue, infer_getattr, models, register_model, 
 from simulator.compiler.arrays import FieldArray, checked_index
 from simulator.compiler.digest import code_digest
 from simulator.compiler.interrupts import Interruptible
-from simulator.compiler.structs import Field, layout, size_in_words
+from simulator.compiler.structs import Field, Struct, layout, size_in_words
 
 WORD = ir.IntType(64)
 SCALAR_TYPES = {int: types.int64, bool: types.boolean, float: types.float64}
@@ -56,6 +56,10 @@ def struct_type(cls: type) -> StructType:
     name = f"{cls.__name__}_{code_digest(cls)[:16]}"
     _classes[name] = cls
     return StructType(name)
+
+
+# numba's dispatcher reads this attribute in C, which is quicker than a registered `typeof`.
+Struct._numba_type_ = property(lambda struct: struct_type(struct.__class__))
 
 
 @functools.cache

@@ -98,6 +98,7 @@ class Struct:
     # Its memory, as integers and as floats. They are set for each instance, but are not fields.
     _words: ClassVar[Any]
     _floats: ClassVar[Any]
+    _numba_type_: ClassVar[Any]  # set by lowering.py
 
     def __init_subclass__(cls) -> None:
         cls._defaults = dict(cls._defaults)
@@ -126,12 +127,6 @@ class Struct:
             _words=words.data, _floats=words.view(np.float64).data, _address=words.ctypes.data
         )
         return struct
-
-    @property
-    def _numba_type_(self) -> Any:
-        from simulator.compiler.lowering import struct_type
-
-        return struct_type(typing.cast(Any, type(self)))
 
     def _store(self, name: str, value: Any) -> None:
         field = layout(type(self)).get(name)

@@ -1,12 +1,14 @@
 """The outcome of one run, and its stored form."""
 
 import dataclasses
+import importlib
 import itertools
 import json
 import os
 import typing
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from simulator.errors import InputError
@@ -15,6 +17,14 @@ from simulator.results.summary import summarise
 from simulator.results.writing import json_pieces, writing
 
 FORMAT, VERSION = "archsim result", 1
+
+
+def report_package() -> ModuleType:
+    """The one call from storage up to the report, which is built on it and so is bound late.
+
+    Notebooks look for `_repr_html_` on the result itself, and `Runs.save` includes the report.
+    """
+    return importlib.import_module("simulator.results.report")
 
 
 @dataclasses.dataclass(init=False)
@@ -49,12 +59,12 @@ class Result:
         return " + ".join(name if count == 1 else f"{count} x {name}" for name, count in repeats)
 
     def __repr__(self) -> str:
-        return summarise(self)
+        tables = summarise(self.stats, self.per_core, self.workload, self.details)
+        notes = "\n".join(f"Note: {note}" for note in self.notes)
+        return "\n\n".join(filter(None, [self.title, *tables, notes]))
 
     def _repr_html_(self) -> str:
-        from simulator.results.report import render_fragment
-
-        return render_fragment(self)
+        return report_package().render_fragment(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": FORMAT, "version": VERSION, **vars(self)}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.errors import InputError, unknown_name
 from simulator.machine.cache import CACHES
-from simulator.results.result import Result
+from simulator.results.result import Result, report_package
 from simulator.results.writing import writing
 from simulator.settings.groups import flatten
 
@@ -155,9 +155,7 @@ class Runs:
         self.to_csv(folder / CSV)
         self.to_hdf5(folder / HDF5)
         if report:
-            from simulator.results.report import write_report
-
-            write_report(self, folder / REPORT)
+            report_package().write_report(self, folder / REPORT)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Text that a spreadsheet would take for a formula gets a leading apostrophe."""

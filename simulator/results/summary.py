@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from simulator.machine.cache import CACHES
 from simulator.results.text import format_table
-
-if TYPE_CHECKING:
-    from simulator.results.result import Result
 
 HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "cpi", "joules", "edp"]
 HEADLINE += ["weighted_speedup", "branch_mispredictions", "memory.reads", "memory.writes"]
@@ -22,14 +19,18 @@ BY_ARRAY = {"arrays": "array", "contended_lines": "contended line in"}
 BAR = 30
 
 
-def summarise(result: "Result") -> str:
-    stats = result.stats
+def summarise(
+    stats: dict[str, float],
+    per_core: list[dict[str, float]],
+    workload: dict[str, Any],
+    details: dict[str, Any],
+) -> list[str]:
+    """The tables for these parts of a result. One with nothing to show is empty."""
     headline = [name for name in HEADLINE if name in stats]
-    whole_chip = any(f"{name}.misses" in stats for name in CACHES) or result.per_core
+    whole_chip = any(f"{name}.misses" in stats for name in CACHES) or per_core
     others = [n for n in stats if n not in HEADLINE and (not whole_chip or ALSO_SHOWN.search(n))]
-    outcomes = {k: v for k, v in result.workload.items() if len(str(v)) <= 80}
-    parts = [
-        result.title,
+    outcomes = {k: v for k, v in workload.items() if len(str(v)) <= 80}
+    return [
         format_table(["", ""], [(name, stats[name]) for name in headline]),
         _table(
             ["cache", "accesses", "misses", "miss %", "MPKI", "write-backs", "invalidations"],
@@ -37,18 +38,16 @@ def summarise(result: "Result") -> str:
         ),
         _table(["cycles spent on", "cycles", "CPI", ""], _stack(stats)),
         _table(["load latency", "loads", ""], _latencies(stats)),
-        _table(["core", "instructions", "loads", "stores", "cycles", "IPC"], _cores(result)),
+        _table(["core", "instructions", "loads", "stores", "cycles", "IPC"], _cores(per_core)),
         format_table(["", ""], [(name, stats[name]) for name in others]),
         _table(["workload", ""], iter(outcomes.items())),
         *(
             _table([heading, *list(columns)[1:]], zip(*columns.values(), strict=True))
-            for name, columns in result.details.items()
+            for name, columns in details.items()
             for ending, heading in BY_ARRAY.items()
             if name.endswith(ending)
         ),
-        "\n".join(f"Note: {note}" for note in result.notes),
     ]
-    return "\n\n".join(filter(None, parts))
 
 
 def _table(header: list[str], rows: Iterator[Any]) -> str:
@@ -100,6 +99,6 @@ def _latencies(stats: dict[str, Any]) -> Iterator[Any]:
             yield label, loads, _bar(loads / sum(n for _, n in bins))
 
 
-def _cores(result: "Result") -> Iterator[Any]:
-    for number, core in enumerate(result.per_core if len(result.per_core) > 1 else ()):
+def _cores(per_core: list[dict[str, float]]) -> Iterator[Any]:
+    for number, core in enumerate(per_core if len(per_core) > 1 else ()):
         yield number, *map(core.get, ["instructions", "loads", "stores", "cycles", "ipc"])

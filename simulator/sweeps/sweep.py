@@ -6,13 +6,12 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.errors import InputError, unknown_name
 from simulator.plugins.source import Source
-from simulator.results.result import Result
+from simulator.results.result import Result, report_package
 from simulator.results.runs import Comparison, Outcome, Runs
 from simulator.settings.groups import flatten
 from simulator.simulation import simulate
@@ -160,7 +159,7 @@ def sweep(
 
 
 def _import_report() -> None:
-    import_module("simulator.results.report")
+    report_package()
 
 
 @contextlib.contextmanager
