@@ -10,7 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from simulator import InputError
-from simulator.plugins import Block, Kind, Operation, Source, Traits, Turns, skip_steps
+from simulator.plugins import (
+    Block,
+    Kind,
+    Operation,
+    Source,
+    Traits,
+    Turns,
+    is_access,
+    is_branch,
+    is_fetch,
+    skip_steps,
+)
 from traces.checks import check_records
 from traces.parsing.columns import BLOCK_RECORDS
 from traces.parsing.threads import SplitThreads
@@ -112,15 +123,15 @@ def from_arrays(
         None if pc is None else column("pc", pc, np.uint64),
         None if dependence is None else column("dependence", dependence, np.uint8),
     )
-    beyond_data = range(Kind.FETCH, min(int(records.kind.max(initial=0)), max(Kind)) + 1)
-    kinds = {each for each in beyond_data if (records.kind == each).any()}
+    possible = range(min(int(records.kind.max(initial=0)), max(Kind)) + 1)
+    kinds = {each for each in possible if not is_access(each) and (records.kind == each).any()}
     if size is None and Kind.COMPUTE in kinds:
         sizes = np.where(records.kind == Kind.COMPUTE.value, Operation.INTEGER, 1).astype(np.uint16)
         records = dataclasses.replace(records, size=sizes)
     check_records(records, name)
 
-    branches = bool(kinds & {Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN})
-    fetches = branches or Kind.FETCH in kinds
+    branches = any(map(is_branch, kinds))
+    fetches = any(map(is_fetch, kinds))
     traits = traits or Traits(
         fetches=fetches,
         instructions=fetches or Kind.COMPUTE in kinds,

@@ -1,7 +1,11 @@
 """What the engine relies on in records that no parser of ours has made."""
 
+import numpy as np
+
 from simulator import InputError
-from simulator.plugins import Block, Kind, Operation
+from simulator.plugins import Block, Kind, Operation, is_access, is_fetch
+
+_ORDINARY = is_access(np.arange(256)) | is_fetch(np.arange(256))  # by kind
 
 
 def check_records(records: Block, label: str, first_row: int = 0) -> None:
@@ -9,8 +13,8 @@ def check_records(records: Block, label: str, first_row: int = 0) -> None:
     kind, size = records.kind, records.size
     faults = {}
     if size.min(initial=1) == 0:
-        faults["an access needs a size of at least 1"] = (size == 0) & (kind < Kind.COMPUTE)
-    if kind.max(initial=0) >= Kind.COMPUTE:
+        faults["an access needs a size of at least 1"] = (size == 0) & _ORDINARY[kind]
+    if not _ORDINARY[: int(kind.max(initial=0)) + 1].all():
         computes, huge = kind == Kind.COMPUTE, records.address >= 2**63
         faults |= {
             f"a kind must be from 0 to {max(Kind)}": kind > max(Kind),

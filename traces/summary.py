@@ -7,43 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError
-from simulator.compiler import Struct, Vector, compiled, inlined, shift_right
-from simulator.plugins import Block, Kind, Source, Traits
-from traces.parsing.hashing import bucket_of
+from simulator.compiler import VALUE, HashTable, Vector, add_row, compiled, shift_right
+from simulator.plugins import Block, Kind, Source, Traits, is_branch, is_fetch, is_flush, is_load
 
 PAGE_BYTES = 4096
 # A line's state: the first thread that touched it as data, from 1, above these flags.
 CODE, DATA, WRITTEN, SHARED, OWNER_SHIFT = 1, 2, 4, 8, 4
 _USES = np.zeros(256, np.int64)
-_USES[[Kind.FETCH, Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN]] = CODE
-_USES[[Kind.LOAD, Kind.SKIPPABLE_LOAD]] = DATA
+_USES[[*filter(is_fetch, Kind)]] = CODE
+_USES[[*filter(is_load, Kind)]] = DATA
 _USES[[Kind.STORE, Kind.WRITEBACK]] = DATA | WRITTEN
 _LARGEST_ACCESS = 2**16  # lines, at a byte each
 
 
-class Touched(Struct):
-    """A hash table of the lines touched. An empty bucket has state 0."""
-
-    line: Vector[np.int64]
-    state: Vector[np.int32]
-    line_shift: int
-    bits: int
-    used: int = 0
-
-
-@inlined
-def _bucket(table: Touched, line: int) -> int:
-    bucket = bucket_of(line, table.bits)
-    while table.state[bucket] and table.line[bucket] != line:
-        bucket = (bucket + 1) & (len(table.line) - 1)
-    table.used += table.state[bucket] == 0
-    table.line[bucket] = line
-    return bucket
-
-
 @compiled
 def _touch(
-    table: Touched,
+    table: HashTable,
+    line_shift: int,
     thread: int,
     kind: Vector[np.uint8],
     address: Vector[np.int64],
@@ -51,53 +31,40 @@ def _touch(
 ) -> int:
     """Returns how many records it took before the table was half full."""
     for row in range(len(kind)):
-        if 2 * table.used > len(table.line):
+        if 2 * table.count > len(table.rows):
             return row
         use = _USES[kind[row]]
-        first = shift_right(address[row], table.line_shift)
-        within = address[row] - (first << table.line_shift)
-        for offset in range(((within + size[row] - 1) >> table.line_shift) + 1 if use else 0):
-            bucket = _bucket(table, first + offset)
-            state = table.state[bucket]
+        first = shift_right(address[row], line_shift)
+        within = address[row] - (first << line_shift)
+        for offset in range(((within + size[row] - 1) >> line_shift) + 1 if use else 0):
+            entry = add_row(table, first + offset, 0)
+            state = table.rows[entry, VALUE]
             if use & DATA and not state & DATA:
                 state |= (thread + 1) << OWNER_SHIFT
             elif use & DATA and state >> OWNER_SHIFT != thread + 1:
                 state |= SHARED
-            table.state[bucket] = state | use
+            table.rows[entry, VALUE] = state | use
     return len(kind)
-
-
-@compiled
-def _move(old: Touched, new: Touched) -> None:
-    for bucket in range(len(old.line)):
-        if old.state[bucket]:
-            new.state[_bucket(new, old.line[bucket])] = old.state[bucket]
 
 
 class _Footprint:
     def __init__(self, line_bytes: int) -> None:
         self.line_bytes = line_bytes
-        self.table = self._empty((2 * _LARGEST_ACCESS).bit_length())
-
-    def _empty(self, bits: int) -> Touched:
-        line, state = np.empty(2**bits, np.int64), np.zeros(2**bits, np.int32)
-        return Touched(
-            line=line, state=state, line_shift=self.line_bytes.bit_length() - 1, bits=bits
-        )
+        self.table = HashTable.empty(_LARGEST_ACCESS)  # each line's state
 
     def add(self, thread: int, block: Block) -> None:
-        while True:
-            taken = _touch(self.table, thread, block.kind, block.address.view(np.int64), block.size)
-            if taken == len(block):
-                return
-            old, self.table, block = self.table, self._empty(self.table.bits + 1), block[taken:]
-            _move(old, self.table)
+        shift = self.line_bytes.bit_length() - 1
+        while len(block):
+            self.table.make_room(_LARGEST_ACCESS)
+            addresses = block.address.view(np.int64)
+            block = block[_touch(self.table, shift, thread, block.kind, addresses, block.size) :]
 
     def stats(self, threads: int) -> dict[str, int]:
-        def lines(flags: int) -> int:
-            return int(np.count_nonzero(self.table.state & flags == flags))
+        touched, _, states = self.table.entries()
 
-        touched = self.table.line[self.table.state != 0].view(np.uint64)
+        def lines(flags: int) -> int:
+            return int(np.count_nonzero(states & flags == flags))
+
         stats = {
             "footprint.bytes": len(touched) * self.line_bytes,
             "footprint.data_lines": lines(DATA),
@@ -130,17 +97,17 @@ def _counts(records: NDArray[np.int64], steps: int, traits: Traits) -> dict[str,
         return int(records[list(kinds)].sum())
 
     stats: dict[str, Any] = {"instructions": steps} if traits.instructions else {}
-    stats |= {"loads": count(Kind.LOAD, Kind.SKIPPABLE_LOAD), "stores": count(Kind.STORE)}
-    branches = Kind.BRANCH_TAKEN, Kind.BRANCH_NOT_TAKEN
+    stats |= {"loads": count(*filter(is_load, Kind)), "stores": count(Kind.STORE)}
+    branches = count(*filter(is_branch, Kind))
     if traits.branches:
-        stats |= {"branches": count(*branches), "taken_branches": count(Kind.BRANCH_TAKEN)}
+        stats |= {"branches": branches, "taken_branches": count(Kind.BRANCH_TAKEN)}
     if traits.instructions and steps:
         mixed = [name for name in ("loads", "stores", "branches") if name in stats]
         stats |= {f"mix.{name}": stats[name] / steps for name in mixed}
     occasional = {
-        "fetches": count(Kind.FETCH, *branches),
+        "fetches": count(*filter(is_fetch, Kind)),
         "writebacks": count(Kind.WRITEBACK),
-        "flushes": count(Kind.COPY_BACK, Kind.INVALIDATE),
+        "flushes": count(*filter(is_flush, Kind)),
         "barriers": count(Kind.BARRIER),
         "locks": count(Kind.LOCK),
     }

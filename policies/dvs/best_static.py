@@ -12,6 +12,6 @@ class BestStatic(Governor, Objective):
 
     interval: ClassVar[str | None] = None
 
-    def start(self, simulation: Any) -> Frequencies:
-        best = self.best_static(samples_of(simulation, SAMPLE))
-        return actions(domains_of(simulation.machine))[best]
+    def start(self, run: Any) -> Frequencies:
+        best = self.best_static(samples_of(run, SAMPLE))
+        return actions(domains_of(run.machine))[best]

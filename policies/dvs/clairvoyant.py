@@ -23,14 +23,14 @@ class Clairvoyant(Governor, Objective):
 
     _schedule: Schedule = PrivateAttr()
 
-    def start(self, simulation: Any) -> Frequencies:
-        length, unit = Period.parse(simulation.machine.dvs.interval or self.interval)
+    def start(self, run: Any) -> Frequencies:
+        length, unit = Period.parse(run.machine.dvs.interval or self.interval)
         if unit != "instructions":
             raise InputError("dvs.interval must be in instructions, so that the runs align")
-        samples, every = samples_of(simulation, length), actions(domains_of(simulation.machine))
+        samples, every = samples_of(run, length), actions(domains_of(run.machine))
         chosen = self.best_overall(samples) if self.whole_run else self.local_clairvoyant(samples)
         self._schedule = Schedule(sample=length, plan=[every[action] for action in chosen])
-        return self._schedule.start(simulation)
+        return self._schedule.start(run)
 
     def decide(self, interval: Interval) -> Frequencies:
         return self._schedule.decide(interval)

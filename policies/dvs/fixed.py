@@ -12,5 +12,5 @@ class Fixed(Governor):
 
     frequencies: dict[str, Hertz] | None = setting(None, "Other frequencies, by domain")
 
-    def start(self, simulation: Any) -> Frequencies | None:
+    def start(self, run: Any) -> Frequencies | None:
         return self.frequencies

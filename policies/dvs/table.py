@@ -24,12 +24,12 @@ class Table(Governor):
     _model: Model = PrivateAttr()
     _actions: list[dict[str, int]] = PrivateAttr()
 
-    def start(self, simulation: Any) -> None:
-        path = simulation.machine.dvs.rules
+    def start(self, run: Any) -> None:
+        path = run.machine.dvs.rules
         if not (self.model or path):
             raise InputError("set dvs.rules to a file from `archsim dvs train`")
         self._model = self.model or Model.load(path)
-        self._model.check_machine(simulation.machine)
+        self._model.check_machine(run.machine)
         self._actions = actions(self._model.domains)
 
     def period(self) -> Period:

@@ -13,7 +13,7 @@ from simulator.errors import InputError
 from simulator.machine.dram import DramSettings
 from simulator.machine.machine import Machine
 from simulator.plugins.source import Source
-from simulator.records import Kind
+from simulator.records import Kind, is_load
 from simulator.results.dram import counters, statistics
 from simulator.results.result import Result
 from simulator.settings.units import FEMTOSECONDS
@@ -96,7 +96,7 @@ class _Requests:
     """A source on its way into a memory, which can pause at any cycle."""
 
     def __init__(self, source: Source, dram: Dram, first_cycle: int) -> None:
-        reads = [Kind.LOAD, Kind.SKIPPABLE_LOAD] + [Kind.FETCH] * (not source.traits.fetches)
+        reads = [*filter(is_load, Kind)] + [Kind.FETCH] * (not source.traits.fetches)
         read_kinds = sum(1 << kind for kind in reads)
         self.replay = Replay(dram=dram, read_kinds=read_kinds, first_cycle=first_cycle)
         self.blocks = _in_cycles(source, dram)

@@ -7,9 +7,9 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import Struct, Table, Vector, compiled, inlined
-from simulator.plugins import Block, Kind, Source
+from simulator.plugins import Block, Kind, Source, is_access, is_branch, is_fetch
 from traces.export import exporting
-from traces.formats.champsim import (
+from traces.formats._champsim_layout import (
     FLAGS,
     INSTRUCTION_POINTER,
     IS_BRANCH,
@@ -104,11 +104,11 @@ def _encode(writer: Writer, given: Columns, row: int, rows: int) -> int:
             _begin(writer, writer.pc or given.pc[row] or 1)
             given.address[row] -= 1
             continue
-        if Kind.FETCH <= kind <= Kind.BRANCH_NOT_TAKEN:
+        if is_fetch(kind):
             _begin(writer, address)
-            if kind != Kind.FETCH:
+            if is_branch(kind):
                 _mark_branch(writer, kind == Kind.BRANCH_TAKEN, given.dependence[row])
-        elif kind <= Kind.SKIPPABLE_LOAD:
+        elif is_access(kind):
             if not writer.fetches:
                 _begin(writer, given.pc[row])
             _add_access(writer, address, kind == Kind.STORE, given.dependence[row])
@@ -134,13 +134,11 @@ def write_champsim(source: Source, path: Path, layout: Layout) -> None:
         fetches=source.traits.fetches,
     )
     given, zeros = Columns.empty(), 0
-    with exporting(source, path, "ChampSim's format", keeps=range(Kind.COMPUTE + 1)) as (
-        blocks,
-        out,
-    ):
+    keeps = [kind for kind in Kind if is_access(kind) or is_fetch(kind) or kind == Kind.COMPUTE]
+    with exporting(source, path, "ChampSim's format", keeps) as (blocks, out):
         for block in blocks:
             _copy(block, given)
-            zeros += int(np.count_nonzero((block.address == 0) & (block.kind <= Kind.STORE)))
+            zeros += int(np.count_nonzero((block.address == 0) & is_access(block.kind)))
             row = 0
             while (row := _encode(writer, given, row, len(block))) < len(block):
                 out.write(records[:-1].tobytes())

@@ -2,33 +2,34 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar, Final, NamedTuple
+from typing import ClassVar, Final
 
 import numpy as np
 
 from simulator import InputError
-from simulator.compiler import Struct, Vector, compiled, inlined, word_at
+from simulator.compiler import Struct, Vector, compiled, inlined, shift_right, word_at
 from simulator.plugins import Block, Kind, Source, Traits
 from traces.file import TraceFile
 from traces.format import StreamFormat
+from traces.formats._champsim_layout import (
+    FLAGS,
+    INSTRUCTION_POINTER,
+    IS_BRANCH,
+    REGISTERS,
+    SOURCES,
+    STACK_POINTER,
+    TAKEN,
+    Layout,
+)
 from traces.parsing.binary import batches, head_records
 from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns, put
-from traces.parsing.hashing import bucket_of
+from traces.parsing.fields import MULTIPLIER
 
-STACK_POINTER, FLAGS, INSTRUCTION_POINTER = 6, 25, 26
-SOURCES = 4  # source registers, and load addresses
-IS_BRANCH, TAKEN, REGISTERS = 8, 9, 10  # byte offsets; the PC is at 0
 STORE_BITS = 10
 FURTHEST = 255  # loads back that a dependence can name
 NEARBY = 4096  # bytes between one PC and the next
 MOST = 0.75  # of the first records
 POSSIBLE = 0.25  # the fit of records that break no rule, but could as well be another tool's
-
-
-class Layout(NamedTuple):
-    record_bytes: int
-    destinations: int  # registers, and store addresses
-    stores: int  # the offset of the store addresses, which the load addresses follow
 
 
 STANDARD, CLOUDSUITE = Layout(64, 2, 16), Layout(96, 4, 24)
@@ -61,6 +62,12 @@ def _put(out: Columns, row: int, kind: int, address: int, loads: int, needed: in
 
 
 @inlined
+def _store_bucket(address: int) -> int:
+    """Not `spread`: stores that collide are forgotten, so another hash gives other dependences."""
+    return shift_right(address * MULTIPLIER, 64 - STORE_BITS)
+
+
+@inlined
 def _is_conditional(reads: int, writes: int) -> bool:
     """ChampSim's rule, as the record's own flag misses some branches."""
     tests = reads & (_FLAGS | _OTHER) != 0
@@ -87,7 +94,7 @@ def _decode_one(data: Vector[np.uint8], at: int, flow: Dataflow, out: Columns, r
     for slot in range(SOURCES):
         address = word_at(data, at + flow.stores + 8 * (flow.destinations + slot))
         if address:
-            bucket = bucket_of(address, STORE_BITS)
+            bucket = _store_bucket(address)
             forwarded = flow.stored_from[bucket] if flow.stored_to[bucket] == address else 0
             row = _put(out, row, Kind.LOAD, address, loads, max(needed, forwarded))
             loads += 1
@@ -97,7 +104,7 @@ def _decode_one(data: Vector[np.uint8], at: int, flow: Dataflow, out: Columns, r
         address = word_at(data, at + flow.stores + 8 * slot)
         if address:
             row = _put(out, row, Kind.STORE, address, loads, needed)
-            bucket = bucket_of(address, STORE_BITS)
+            bucket = _store_bucket(address)
             flow.stored_to[bucket], flow.stored_from[bucket] = address, needed
 
     # As in ChampSim, a fixed change to the stack pointer (push, pop, call) waits for nothing.

@@ -7,7 +7,7 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import Vector, compiled, word_at
-from simulator.plugins import Block, Kind
+from simulator.plugins import Block, is_flush
 from traces.file import HEAD_BYTES, TraceFile
 from traces.format import StreamFormat
 from traces.formats.din import LABELS
@@ -28,7 +28,7 @@ def _decode(data: Vector[np.uint8], count: int, out: Columns) -> int:
         if label >= len(LABELS):
             return row
         kind = LABELS[label]
-        put(out, row, kind, record & 0xFFFFFFFF, size if size or kind >= Kind.COPY_BACK else 1)
+        put(out, row, kind, record & 0xFFFFFFFF, size if size or is_flush(kind) else 1)
     return count
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from simulator.compiler import Vector, compiled, inlined
-from simulator.plugins import Block, Kind, Source, Traits
+from simulator.plugins import Block, Kind, Source, Traits, is_access, is_fetch
 from traces.export import LONGEST_OUTPUT_LINE, exporting, write_bytes, write_decimal, write_hex
 from traces.file import TraceFile
 from traces.parsing.columns import BLOCK_RECORDS, Columns, put
@@ -106,9 +106,9 @@ class Dramsim3(TextFormat):
     @classmethod
     def write(cls, source: Source, path: Path) -> None:
         traits = source.traits
-        requests = [Kind.LOAD, Kind.STORE, Kind.SKIPPABLE_LOAD, Kind.WRITEBACK]
+        requests = [*filter(is_access, Kind), Kind.WRITEBACK]
         requests += [] if traits.fetches else [Kind.FETCH]
-        keeps = [*range(Kind.WRITEBACK + 1), Kind.TIME]
+        keeps = [*requests, *filter(is_fetch, Kind), Kind.COMPUTE, Kind.TIME]
         text = np.empty(BLOCK_RECORDS * LONGEST_OUTPUT_LINE, np.uint8)
         with exporting(source, path, "DRAMsim3's format", keeps) as (blocks, out):
             for block, cycle in _with_cycles(blocks, traits):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from simulator.compiler import inlined, unlikely
-from simulator.plugins import Kind, Source
+from simulator.plugins import Source, is_flush
 from traces.file import TraceFile
 from traces.formats._dinero_writer import write_dinero
 from traces.formats.din import LABELS, doubt_remarks
@@ -43,7 +43,7 @@ def _parse_line(lines: Lines, at: int, out: Columns, row: int) -> int:
         unsure = lines.layout[SIZES_UNSURE] != 0 and not has_hex_prefix(text, start)
         if unsure or not 0 <= size <= LARGEST_SIZE:
             return MALFORMED
-    return put(out, row, kind, address, size if size or kind >= Kind.COPY_BACK else 1)
+    return put(out, row, kind, address, size if size or is_flush(kind) else 1)
 
 
 def _sizes_are_hex(rows: list[list[str]]) -> bool:

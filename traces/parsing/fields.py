@@ -22,7 +22,6 @@ from simulator.compiler import (
     word_at,
 )
 from simulator.plugins import Kind
-from traces.parsing.hashing import MULTIPLIER
 
 Text = Vector[np.uint8]
 
@@ -30,6 +29,7 @@ BAD = 0  # the text holds a byte here that no field accepts
 TAB, NEWLINE, RETURN, SPACE, HASH, COMMA, ZERO, NINE = b"\t\n\r #,09"
 LOWER_CASE = 0x20
 UNKNOWN = -1
+MULTIPLIER = 0x1E3779B97F4A7C15  # for hashing: the golden ratio's fraction, less its top bit
 # Bases for numbers whose own nobody has stated. Both take hex after `0x`, and a lone digit.
 PREFIXED = 1  # and nothing else
 UNPADDED = 2  # and decimals without a leading zero

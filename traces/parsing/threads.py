@@ -18,13 +18,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError, read_ahead
-from simulator.compiler import Struct, Vector, compiled, inlined, likely, unlikely
+from simulator.compiler import (
+    USED,
+    VALUE,
+    HashTable,
+    Struct,
+    Vector,
+    add_row,
+    compiled,
+    inlined,
+    row_of,
+    unlikely,
+)
 from simulator.plugins import Block, Kind, Source, Turns, is_step, skip_steps
 from traces.parsing.columns import DTYPES, Columns, put
-from traces.parsing.hashing import bucket_of
 
 MOST_THREADS = 4096
-_BUCKET_BITS = 14
 _TURNS = 2**18  # stored at a time
 _BATCH = 256  # records; a short loop for each job is much quicker than one for all
 _LONE_PAGE = 2**16  # records; with four times the threads, pages are half as long
@@ -42,8 +51,7 @@ class Dealer(Struct):
 
     steps_of: Vector[np.int64]  # that a record of each kind starts
     ids: Vector[np.int64]  # by slot
-    buckets: Vector[np.int16]  # a hash table from id to slot, with -1 for none
-    slots: int = 0
+    slot_of: HashTable  # by id
     pages: Columns  # one after another
     page_count: int = 0
     page_rows: int = 0
@@ -57,14 +65,13 @@ class Dealer(Struct):
 
 @inlined
 def _slot(dealer: Dealer, thread: int) -> int:
-    bucket = bucket_of(thread, _BUCKET_BITS)
-    while likely(dealer.buckets[bucket] >= 0):
-        if likely(dealer.ids[dealer.buckets[bucket]] == thread):
-            return dealer.buckets[bucket]
-        bucket = (bucket + 1) % 2**_BUCKET_BITS
-    dealer.buckets[bucket], dealer.ids[dealer.slots] = dealer.slots, thread
-    dealer.slots += 1
-    return dealer.slots - 1
+    table = dealer.slot_of
+    row = row_of(table, thread, 0)
+    if unlikely(table.rows[row, USED] == 0):
+        dealer.ids[table.count] = thread
+        add_row(table, thread, 0)
+        table.rows[row, VALUE] = table.count - 1
+    return table.rows[row, VALUE]
 
 
 @inlined
@@ -160,7 +167,7 @@ class SplitThreads(Source):
         dealer = Dealer(
             steps_of=is_step(np.arange(256), self.traits.fetches).astype(np.int64),
             ids=np.zeros(MOST_THREADS + _BATCH, np.int64),
-            buckets=np.full(2**_BUCKET_BITS, -1, np.int16),
+            slot_of=HashTable.empty(MOST_THREADS + _BATCH),
             pages=Columns.empty(0),
             room=np.zeros(MOST_THREADS + _BATCH, np.int64),
             slot=np.zeros(_BATCH, np.uint16),
@@ -180,7 +187,7 @@ class SplitThreads(Source):
             self._store_page(dealer, slot)
         self._store_turns(dealer)
         self._spill.file.flush()
-        return dealer.ids[: max(dealer.slots, 1)]
+        return dealer.ids[: max(dealer.slot_of.count, 1)]
 
     def _add(self, dealer: Dealer, given: Columns) -> None:
         row, end = 0, len(given.kind)
@@ -195,11 +202,11 @@ class SplitThreads(Source):
 
     def _add_pages(self, dealer: Dealer) -> None:
         """For a new slot beyond the last page."""
-        if dealer.slots > MOST_THREADS:
+        if dealer.slot_of.count > MOST_THREADS:
             raise InputError(f"{self.name} has more than {MOST_THREADS} threads")
         for slot in range(dealer.page_count):
             self._store_page(dealer, slot)
-        halvings = math.ceil(math.log2(dealer.slots) / 2)
+        halvings = math.ceil(math.log2(dealer.slot_of.count) / 2)
         dealer.page_count, dealer.page_rows = 4**halvings, (_LONE_PAGE >> halvings) + _STAGGER
         dealer.pages = Columns.empty(dealer.page_count * dealer.page_rows)
         dealer.room[: dealer.page_count] = dealer.page_rows

@@ -71,8 +71,8 @@ class Samples:
 class _Sampler(Fixed):
     length: int = setting(..., "Instructions in a sample")
 
-    def start(self, simulation: Any) -> Frequencies | None:
-        simulation.meters.append(SampleMeter(simulation, self.length))
+    def start(self, run: Any) -> Frequencies | None:
+        run.meters.append(SampleMeter(run, self.length))
         return self.frequencies
 
 
@@ -108,9 +108,9 @@ def take_samples(
     )
 
 
-def samples_of(simulation: Any, length: int) -> Samples:
+def samples_of(run: Any, length: int) -> Samples:
     """For a governor that knows the future: of the run that is about to start."""
-    if len(simulation.sources) > 1:
+    if len(run.sources) > 1:
         raise InputError("it takes one program, as the samples of several would not align")
-    options = dict(simulation.options) | {"log_accesses": None, "interval": None}
-    return take_samples(simulation.given[0], simulation.machine, length, **options)
+    options = dict(run.options) | {"log_accesses": None, "interval": None}
+    return take_samples(run.given[0], run.machine, length, **options)

@@ -11,7 +11,7 @@ class Schedule(Governor):
     sample: int = setting(..., "Instructions in a sample")
     plan: list[dict[str, int]] = setting(..., "The frequencies of each")
 
-    def start(self, simulation: Any) -> Frequencies:
+    def start(self, run: Any) -> Frequencies:
         return self.plan[0]
 
     def period(self) -> Period:

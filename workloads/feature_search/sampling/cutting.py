@@ -12,8 +12,8 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.compiler import Struct, Table, Vector, compiled, inlined, outlined, shift_right
-from simulator.plugins import Block, Kind, Operation, Source
+from simulator.compiler import NONE, Struct, Table, Vector, compiled, inlined, outlined, shift_right
+from simulator.plugins import Block, Kind, Operation, Source, is_access, is_fetch, is_flush, is_step
 
 # A line's entry is the top bits of its product with one of these. The first hashes, or arrays that
 # lie a power of two apart would evict each other at every access. The second leaves 64 plain sets.
@@ -22,7 +22,6 @@ FAR_INDEX, NEAR_INDEX = -0x61C8864680B583EB, 1 << 64 - 6
 NEAR = 30_000  # steps before a window
 LOAD, STORE, FETCH = Kind.LOAD.value, Kind.STORE.value, Kind.FETCH.value
 FOREVER = 2**62
-NONE = -1
 
 
 class Warming(NamedTuple):
@@ -111,13 +110,13 @@ def _drop_hits(
     while row < end:
         at = np.uint64(row)
         kind = int(kinds[at])
-        if kind > FETCH:
+        if not (kind == LOAD) | (kind == STORE) | (kind == FETCH):
             break
         line, last = _lines(cutter, addresses[at], sizes[at])
         differs = cutter.tags[kind, _entry(cutter, line)] ^ line
         if differs | (cutter.tags[kind, _entry(cutter, last)] ^ last) | (last - line) >> 1:
             break
-        fetches += kind >> 1
+        fetches += kind == FETCH
         last_fetch = row if kind == FETCH else last_fetch
         row += 1
     steps = fetches if cutter.fetches else row - first
@@ -129,21 +128,20 @@ def _drop_hits(
 
 @inlined
 def _take(cutter: _Cutter, kind: int, address: int, size: int, row: int) -> None:
-    fetch = FETCH <= kind <= Kind.BRANCH_NOT_TAKEN
-    access = kind <= STORE or kind == Kind.SKIPPABLE_LOAD
-    steps = address if kind == Kind.COMPUTE else int(fetch or (access and not cutter.fetches))
+    fetch = is_fetch(kind)
+    steps = address if kind == Kind.COMPUTE else int(is_step(kind, cutter.fetches))
     while steps and cutter.steps >= cutter.ends[cutter.window]:
         cutter.window += 1
     cutter.steps += steps
     start = cutter.starts[cutter.window]
     index = NEAR_INDEX if cutter.steps > start - NEAR else FAR_INDEX
-    if index != cutter.index or kind == Kind.COPY_BACK or kind == Kind.INVALIDATE:
+    if index != cutter.index or is_flush(kind):
         _empty_filter(cutter, index)
     if cutter.steps <= start - cutter.reach:
         keep = False
     elif fetch:
         keep = _changes_filter(cutter, FETCH, address, size) or kind != FETCH
-    elif access:
+    elif is_access(kind):
         keep = _changes_filter(cutter, STORE if kind == STORE else LOAD, address, size)
     else:
         keep = kind != Kind.COMPUTE

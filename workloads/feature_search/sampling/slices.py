@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from simulator import InputError, read_ahead
 from simulator.compiler import Struct, Table, Vector, compiled, inlined, popcount, shift_right
-from simulator.plugins import Block, Kind, Operation, Source
+from simulator.plugins import Block, Kind, Operation, Source, is_access, is_fetch, is_step
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,18 +138,16 @@ def _scan(
     while at < len(kinds):
         index = np.uint64(at)
         kind, address = int(kinds[index]), addresses[index]
-        fetch = Kind.FETCH <= kind <= Kind.BRANCH_NOT_TAKEN
-        access = kind <= Kind.STORE or kind == Kind.SKIPPABLE_LOAD
-        starts_step = fetch or kind == Kind.COMPUTE or (access and not probe.fetches)
+        starts_step = is_step(kind, probe.fetches) or kind == Kind.COMPUTE
         if starts_step and probe.steps == probe.slice_end:
             if probe.row + 1 == len(probe.counts):
                 break
             probe.row += 1
             probe.slice_end += probe.length
-        if fetch:
+        if is_fetch(kind):
             probe.steps += 1
             _fetch(probe, kind, address, sizes[index])
-        elif access:
+        elif is_access(kind):
             probe.steps += starts_step
             _access(probe, kind == Kind.STORE, address)
         elif kind == Kind.COMPUTE and not _compute(probe, sizes[index], address):
