@@ -1,9 +1,9 @@
 """archsim: a trace-driven multicore architectural simulator."""
 
-from simulator.analysis.conformance import check_policy
-from simulator.analysis.curve import MissCurve, miss_curve
 from simulator.catalogue import catalogue
 from simulator.compression import compressing, decompressing
+from simulator.conformance import check_policy
+from simulator.curves import MissCurve, miss_curve
 from simulator.driver.feed import read_ahead
 from simulator.driver.options import Options
 from simulator.engine.log import Event

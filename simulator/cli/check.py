@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Argument
 
-from simulator.analysis.conformance import check_policy
 from simulator.cli import options
 from simulator.cli.output import print_json
+from simulator.conformance import check_policy
 
 
 def command(

@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from simulator.analysis.causes import CAUSES
-from simulator.analysis.curve import MissCurve, Stream, lines_in, miss_curve, plot_format
 from simulator.cli import options
 from simulator.cli.output import print_json, print_table
 from simulator.cli.run import print_top_pcs
+from simulator.curves import MissCurve, Stream, lines_in, miss_curve, plot_format
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
 from simulator.settings.units import format_bytes

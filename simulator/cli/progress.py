@@ -1,45 +1,36 @@
-"""A progress line on a terminal, once a run has lasted long enough to need one."""
+"""The progress line that long commands show on a terminal."""
 
 import contextlib
+import datetime
 import sys
 import time
-from collections.abc import Iterator
-
-from simulator.simulation import Simulation
-
-QUIET_SECONDS = 1.5
-REFRESH_SECONDS = 0.25
 
 
-@contextlib.contextmanager
-def showing_progress(simulation: Simulation) -> Iterator[None]:
-    started = next_draw = 0.0
-    options, cores = simulation.options, simulation.chip.cores
+class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
+    """Time counts from the first `show`, when compiling is over. Leaving erases the line."""
 
-    def draw() -> None:
-        nonlocal started, next_draw
+    def __init__(self, quiet_seconds: float = 1.5, refresh_seconds: float = 0.25) -> None:
+        self.quiet_seconds, self.refresh_seconds = quiet_seconds, refresh_seconds
+        self.visible, self.started, self.next_draw = sys.stderr.isatty(), 0.0, 0.0
+
+    def show(self, line: str, share: float, millions: float = 0) -> None:
+        """`share` of the work is done, or 0 if that is unknown. `millions` done gives a rate."""
         now = time.monotonic()
-        if not started:  # compiling is over by the first call
-            started, next_draw = now, now + QUIET_SECONDS
-        if now < next_draw:
+        if not self.started:
+            self.started, self.next_draw = now, now + self.quiet_seconds
+        if now < self.next_draw:
             return
-        next_draw, elapsed = now + REFRESH_SECONDS, now - started
-        steps = sum(core.position - options.fast_forward for core in cores)
-        shares = [source.progress() or 0 for source in simulation.sources]
-        share = max(
-            min(shares),
-            steps / len(cores) / (options.warmup + options.limit) if options.limit else 0,
-        )
-        line = f"{steps / 1e6:,.0f} M instructions, {steps / 1e6 / elapsed:,.0f} M/s"
+        self.next_draw, elapsed = now + self.refresh_seconds, now - self.started
+        if millions:
+            line += f", {millions / elapsed:,.0f} M/s"
         if share:
-            line += f", {share:.0%}, {elapsed * (1 - share) / share:,.0f} s left"
-        print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+            left = datetime.timedelta(seconds=round(elapsed * (1 - share) / share))
+            line += f", {share:.0%}, {left} left"
+        self._draw(line)
 
-    if not sys.stderr.isatty():
-        yield
-        return
-    simulation.driver.on_refill = draw
-    try:
-        yield
-    finally:
-        print("\r\x1b[K", end="", file=sys.stderr)
+    def __exit__(self, *_: object) -> None:
+        self._draw("")
+
+    def _draw(self, line: str) -> None:
+        if self.visible:
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)

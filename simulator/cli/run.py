@@ -1,5 +1,6 @@
 """`archsim run`."""
 
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,7 +8,7 @@ from typer import Argument, Option
 
 from simulator.cli import options
 from simulator.cli.output import print_json, print_table
-from simulator.cli.progress import showing_progress
+from simulator.cli.progress import ProgressLine
 from simulator.cli.sources import input_files, prepare
 from simulator.errors import InputError
 from simulator.files import check_output
@@ -88,7 +89,9 @@ def command(
         result = simulate_mix(programs, resolved, **run_options)
     else:
         simulation = Simulation(programs, resolved, **run_options)
-        with showing_progress(simulation):
+        with ProgressLine() as line:
+            if line.visible:
+                simulation.driver.on_refill = functools.partial(_show_progress, simulation, line)
             if save_misses:
                 _save_misses(simulation, save_misses, taken)
             if record:
@@ -100,6 +103,14 @@ def command(
         print_json(result.to_dict())
     else:
         _print(result)
+
+
+def _show_progress(simulation: Simulation, line: ProgressLine) -> None:
+    options, cores = simulation.options, simulation.chip.cores
+    steps = sum(core.position - options.fast_forward for core in cores)
+    of_sources = min(source.progress() or 0 for source in simulation.sources)
+    of_limit = steps / len(cores) / (options.warmup + options.limit) if options.limit else 0
+    line.show(f"{steps / 1e6:,.0f} M instructions", max(of_sources, of_limit), steps / 1e6)
 
 
 def _record(simulation: Simulation, path: Path) -> None:

@@ -1,8 +1,5 @@
 """`archsim select`: feature search on a table, or on the slices of a trace or workload."""
 
-import contextlib
-import sys
-from collections.abc import Callable, Iterator
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +8,8 @@ from typer import Argument, Option
 
 from simulator.cli import options
 from simulator.cli.output import print_json, print_table
-from simulator.cli.sources import check_reading, is_workload, open_source
+from simulator.cli.progress import ProgressLine
+from simulator.cli.sources import is_workload, open_sources
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
 from workloads.feature_search import Selection, select_features, slice_source
@@ -61,14 +59,15 @@ def command(
 
     rows: Any = table
     if not is_table:
-        check_reading([table], format=format, columns=columns, filtered=filtered)
-        source = open_source(table, format, of_source, columns=columns, filtered=filtered)
+        (source,) = open_sources([table], format, of_source, columns=columns, filtered=filtered)
         rows = slice_source(source, slice or USUAL_LENGTH).table()
         if save_table:
             with atomic_output(save_table) as partial:
                 rows.to_csv(partial, index=False)
-    with _showing_progress() as progress:
-        outcome = select_features(rows, selection, seed, progress)
+    with ProgressLine() as line:
+        outcome = select_features(
+            rows, selection, seed, lambda share: line.show("searching", share)
+        )
     result = {"format": FORMAT, "version": VERSION, "table": table, "seed": seed}
     result |= {"settings": selection.model_dump(mode="json"), "workload": outcome}
     if out:
@@ -78,19 +77,6 @@ def command(
         print_json(result)
     else:
         _print(outcome)
-
-
-@contextlib.contextmanager
-def _showing_progress() -> Iterator[Callable[[float], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=2) as bar:
-        task = bar.add_task("searching", total=1)
-        yield lambda share: bar.update(task, completed=share)
 
 
 def _print(outcome: dict[str, Any]) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from simulator.analysis.curve import plot_format
 from simulator.cli import options
 from simulator.cli.output import print_json, print_table
 from simulator.cli.sources import input_files, prepare
+from simulator.curves import plot_format
 from simulator.errors import InputError
 from simulator.files import atomic_output, check_output
 from simulator.threads import Workload, tune_skipping

@@ -1,6 +1,6 @@
 """From the command line's words to sources and a machine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,14 @@ def is_workload(word: str) -> bool:
     return not Path(word).exists() and word.lower() in registered("workload")
 
 
-def check_reading(words: Iterable[str], **reading: Any) -> None:
-    """Refuse the options of `open_trace` where there is no trace."""
-    given = [name for name, value in reading.items() if value is not None]
+def open_sources(
+    words: Sequence[str], format: str | None, workload_changes: Mapping[str, Any], **reading: Any
+) -> list[Source]:
+    """Refuses the options of `open_trace` where there is no trace."""
+    given = [name for name, value in ({"format": format} | reading).items() if value is not None]
     if given and all(map(is_workload, words)):
         raise InputError(f"--{given[0]} would have no effect on a workload")
+    return [open_source(word, format, workload_changes, **reading) for word in words]
 
 
 def open_source(
@@ -54,8 +57,7 @@ def prepare(
         raise InputError(
             f"{WORKLOAD}{next(iter(workload_changes))} would have no effect on a trace"
         )
-    check_reading(words, format=format, **reading)
-    return [open_source(word, format, workload_changes, **reading) for word in words], resolved
+    return open_sources(words, format, workload_changes, **reading), resolved
 
 
 def input_files(sources: Sequence[Source], machine: str, changes: Mapping[str, Any]) -> list[Path]:

@@ -1,8 +1,5 @@
 """`archsim sweep`."""
 
-import datetime
-import sys
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +9,7 @@ from typer import Argument, Option
 from simulator.cli import options
 from simulator.cli.experiment import Experiment
 from simulator.cli.output import print_json, print_table
+from simulator.cli.progress import ProgressLine
 from simulator.cli.report import Baseline, Statistic
 from simulator.errors import InputError
 from simulator.results.runs import CSV, HDF5, REPORT, Runs
@@ -98,19 +96,26 @@ def command(
             return print_json({"runs": labels})
         return print_table(list(labels[0]), (list(each.values()) for each in labels))
 
-    progress = _ProgressLine()
-    runs = sweep.run(
-        experiment.out, jobs=jobs, cluster=scheduler, report=not no_report, progress=progress
-    )
+    state = Progress(0, 0, 0, 0)
+
+    def progress(latest: Progress) -> None:
+        nonlocal state
+        state = latest
+        text = f"{state.reused + state.done:,} of {state.total:,} runs"
+        text += f", {state.failed:,} failed" * bool(state.failed)
+        line.show(text, state.done / max(state.total - state.reused, 1))
+
+    with ProgressLine(quiet_seconds=0, refresh_seconds=0) as line:
+        runs = sweep.run(
+            experiment.out, jobs=jobs, cluster=scheduler, report=not no_report, progress=progress
+        )
     names = [CSV, HDF5, *[REPORT] * (not no_report)]
     files = [str(experiment.out / name) for name in names] if experiment.out else []
     if json:
         rows = [o.labels | ({"error": o.error} if o.error else o.figures()) for o in runs.outcomes]
-        print_json(
-            {**progress.state._asdict(), "files": files, "notes": runs.notes(), "runs": rows}
-        )
+        print_json({**state._asdict(), "files": files, "notes": runs.notes(), "runs": rows})
     else:
-        _print(runs, progress.state, files)
+        _print(runs, state, files)
     if runs.failures:
         raise typer.Exit(SOME_FAILED)
 
@@ -137,24 +142,6 @@ def _experiment(words: list[str], flags: dict[str, Any]) -> Experiment:
     if len(words) > 1:
         raise InputError("an experiment file comes alone; a machine file follows --machine")
     return Experiment.load(words[0], **flags)
-
-
-class _ProgressLine:
-    """On a terminal. It keeps the latest state."""
-
-    def __init__(self) -> None:
-        self.started, self.state = time.monotonic(), Progress(0, 0, 0, 0)
-
-    def __call__(self, state: Progress) -> None:
-        self.state = state
-        left = state.total - state.reused - state.done
-        line = f"{state.total - left:,} of {state.total:,} runs"
-        line += f", {state.failed:,} failed" * bool(state.failed)
-        if state.done:
-            seconds = round((time.monotonic() - self.started) * left / state.done)
-            line += f", {datetime.timedelta(seconds=seconds)} left"
-        if sys.stderr.isatty():
-            print(f"\r{line if left else ''}\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _print(runs: Runs, state: Progress, files: list[str]) -> None:

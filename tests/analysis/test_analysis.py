@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simulator import InputError, Machine, simulate
-from simulator.analysis.curve import miss_curve
+from simulator.curves import miss_curve
 from tests.conftest import ROOT
 from tests.policies import naive
 from tests.policies.helpers import LINE, cache, counts, trace

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from simulator import InputError, Machine, PolicyError, Simulation, simulate
-from simulator.analysis.conformance import check_policy
+from simulator.conformance import check_policy
 from simulator.plugins import (
     BYPASS,
     READ,
@@ -267,7 +267,7 @@ def test_a_fork_in_checking_mode_has_its_own_state():
 
 @pytest.mark.parametrize("name", [*registered("replacement"), *registered("prefetcher")])
 def test_the_built_ins_conform(name, monkeypatch):
-    monkeypatch.setattr("simulator.analysis.conformance.ACCESSES", 150)
+    monkeypatch.setattr("simulator.conformance.ACCESSES", 150)
     assert len(check_policy(name)) == 12
 
 
