@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar, Final, NamedTuple
+from typing import ClassVar, Final
 
 import numpy as np
 
@@ -23,21 +23,14 @@ from simulator.plugins import (
 )
 from traces.file import TraceFile
 from traces.format import StreamFormat
+from traces.formats._champsim_layout import IS_BRANCH, REGISTERS, SOURCES, TAKEN, Layout
 from traces.parsing.binary import batches, head_records
 from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns
 
-SOURCES = 4  # source registers, and load addresses
-IS_BRANCH, TAKEN, REGISTERS = 8, 9, 10  # byte offsets; the PC is at 0
 MOST_ACCESSES = 8  # of one record, in either layout
 NEARBY = 4096  # bytes between one PC and the next
 MOST = 0.75  # of the first records
 POSSIBLE = 0.25  # the fit of records that break no rule, but could as well be another tool's
-
-
-class Layout(NamedTuple):
-    record_bytes: int
-    destinations: int  # registers, and store addresses
-    stores: int  # the offset of the store addresses, which the load addresses follow
 
 
 STANDARD, CLOUDSUITE = Layout(64, 2, 16), Layout(96, 4, 24)
