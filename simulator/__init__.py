@@ -8,7 +8,7 @@ from simulator.driver.feed import read_ahead
 from simulator.driver.options import Options
 from simulator.engine.log import Event
 from simulator.errors import InputError, PolicyError, unknown_name
-from simulator.files import atomic_output, check_output
+from simulator.files import atomic_output
 from simulator.hdf5 import Hdf5Output, open_hdf5
 from simulator.machine.machine import Machine
 from simulator.miss_stream import MissStream
@@ -38,7 +38,6 @@ __all__ = [
     "Sweep",
     "atomic_output",
     "catalogue",
-    "check_output",
     "check_policy",
     "compressing",
     "decompressing",

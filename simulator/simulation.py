@@ -10,11 +10,11 @@ from simulator.analysis.causes import MissCauses
 from simulator.analysis.future import tell_oracles
 from simulator.analysis.pcs import MissingPcs
 from simulator.analysis.policies import PolicyMeter
+from simulator.driver.collect import collect_result
 from simulator.driver.fork import check_fork, take_over
 from simulator.driver.meters import DramMeter, MeshMeter
 from simulator.driver.options import Options
 from simulator.driver.recorders import AccessLog, Intervals
-from simulator.driver.report import collect_result
 from simulator.driver.run import Run
 from simulator.driver.skips import SkipMeter
 from simulator.errors import InputError

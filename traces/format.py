@@ -58,19 +58,29 @@ def format_by_suffix(path: Path) -> str | None:
     return format_suffixes().get(unpacked.suffix.lower())
 
 
-class StreamFormat(Format, Source):
-    """A format of one thread that is read from start to end. It sets `traits` and has `read`."""
+class SourceFormat(Format, Source):
+    """A format that is itself the source of its file's records."""
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
         self.name = file.name
 
+    def source(self) -> Source:
+        return self
+
+    def files(self) -> list[Path]:
+        return [self.file.path]
+
+    def progress(self) -> float | None:
+        return self.file.share_read
+
+
+class StreamFormat(SourceFormat):
+    """A format of one thread that is read from start to end. It sets `traits` and has `read`."""
+
     @abc.abstractmethod
     def read(self) -> Iterator[Block]:
         """Every record, from the start."""
-
-    def source(self) -> Source:
-        return self
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         blocks = self._without_fetches() if cut_short(self.file) else self.read()
@@ -84,9 +94,3 @@ class StreamFormat(Format, Source):
                 raise InputError(late_fetch(f"{self.file.label}, record {number}"))
             done += len(block.kind)
             yield block
-
-    def files(self) -> list[Path]:
-        return [self.file.path]
-
-    def progress(self) -> float | None:
-        return self.file.share_read

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError
-from simulator.compiler import VALUE, HashTable, Vector, add_row, compiled, shift_right
+from simulator.compiler import VALUE, HashTable, Vector, add_row, compiled, row_of, shift_right
 from simulator.plugins import Block, Kind, Source, Traits, is_branch, is_fetch, is_flush, is_load
 
 PAGE_BYTES = 4096
@@ -37,8 +37,10 @@ def _touch(
         first = shift_right(address[row], line_shift)
         within = address[row] - (first << line_shift)
         for offset in range(((within + size[row] - 1) >> line_shift) + 1 if use else 0):
-            entry = add_row(table, first + offset, 0)
+            entry = row_of(table, first + offset, 0)
             state = table.rows[entry, VALUE]
+            if not state:
+                add_row(table, first + offset, 0)
             if use & DATA and not state & DATA:
                 state |= (thread + 1) << OWNER_SHIFT
             elif use & DATA and state >> OWNER_SHIFT != thread + 1:

@@ -1,4 +1,8 @@
-"""DVS governors, one to a file, and the training and comparison of learned ones."""
+"""DVS governors, one to a file, and the training and comparison of learned ones.
+
+The method is Rusu et al.'s, in "Integrated CPU and L2 cache Frequency/Voltage Scaling using
+Supervised Learning".
+"""
 
 from policies.dvs._training.comparison import Comparison, Outcome, compare, governors, judge
 from policies.dvs._training.model import Model

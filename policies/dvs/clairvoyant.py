@@ -1,4 +1,4 @@
-"""The paper's reference, as a governor."""
+"""A governor that knows the future: the reference that Rusu et al. measure against."""
 
 from typing import Any, ClassVar
 

@@ -1,4 +1,4 @@
-"""The paper's baseline: attack and decay, in each domain alone."""
+"""Rusu et al.'s baseline: attack and decay, in each domain alone."""
 
 from pydantic import PrivateAttr
 

@@ -1,4 +1,4 @@
-"""The paper's policy."""
+"""Rusu et al.'s governor: learned rules set the core's and the cache's frequencies together."""
 
 from policies.dvs._training.model import State, apply_rules
 from policies.dvs.table import Table

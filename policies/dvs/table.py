@@ -1,4 +1,4 @@
-"""The paper's state table, before any learner has approximated it."""
+"""Rusu et al.'s table of the best action in each state, before any learner approximates it."""
 
 from typing import Any, ClassVar
 

@@ -18,7 +18,7 @@ class Ship(Srrip):
 
     signature = per_line(np.int32, bits=lambda self: self.signature_bits)
     outcome = per_line(np.uint8, bits=2)
-    hits = table(np.uint8, lambda self: 2**self.signature_bits, 1, bits=3)  # the paper's SHCT
+    hits = table(np.uint8, lambda self: 2**self.signature_bits, 1, bits=3)  # Wu et al.'s SHCT
     distant_fills = counter()
 
     def on_hit(self, access: Access) -> None:

@@ -1,1 +1,1 @@
-"""What is learned from the look-ups of a cache: miss curves, causes of misses, the future."""
+"""What is learned from the look-ups of a cache: stack distances, causes of misses, the future."""

@@ -21,7 +21,7 @@ from simulator.engine.cache.tags import (
 from simulator.engine.log import INVALIDATED, MISS, Event
 from simulator.plugins.policy import Starter, choose
 from simulator.plugins.replacement import WRITE, WRITEBACK, Access, is_demand
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 
 STATISTICS = [
     Statistic("C.compulsory_misses", "Demand misses on a line that it had never been asked for"),

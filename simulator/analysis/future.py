@@ -99,7 +99,7 @@ def _rehearse(run: Run, name: str, new_run: Callable[..., Any]) -> list[Vector[n
     rehearsal = new_run(
         run.sources,
         run.machine.model_copy(update=plain),
-        functional=(not run.chip.timed) or len(run.chip.cores) == 1,
+        functional=not run.chip.timed or len(run.chip.cores) == 1,
         **{key: getattr(run.options, key) for key in region},
     )
     recordings = [

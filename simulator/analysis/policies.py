@@ -5,7 +5,7 @@ from typing import Any
 
 from simulator.driver.run import Meter, Run
 from simulator.plugins.policy import read_counters, storage_bits
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 
 STATISTICS = [
     Statistic("C.policy.storage_bits", "State of the replacement policy, in one copy of the cache"),

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from simulator.cli import options
-from simulator.cli.output import print_json
+from simulator.cli.output import deliver
 from simulator.errors import InputError
 from simulator.files import check_output
 from simulator.machine.machine import Machine
@@ -37,9 +37,4 @@ def command(
     if out:
         check_output(out, [machine, *source.files()])
     result = simulate_dram(source, memory, fast_forward=fast_forward, warmup=warmup, limit=limit)
-    if out:
-        result.save(out)
-    if json:
-        print_json(result.to_dict())
-    else:
-        print(result)
+    deliver(result, out, json)

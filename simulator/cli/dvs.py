@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from policies import dvs
 from simulator.cli import options
-from simulator.cli.output import print_json, print_table
+from simulator.cli.output import print_json, print_notes, print_table
 from simulator.cli.sources import input_files, prepare
 from simulator.errors import InputError
 from simulator.files import check_output
@@ -64,7 +64,7 @@ def train(
     print(model, end="\n\n")
     figures = {name: value for name, value in model.report.items() if not isinstance(value, list)}
     print_table(["", ""], [row for row in figures.items() if row[1] is not None])
-    _print_notes(model.report["notes"])
+    print_notes(model.report["notes"])
 
 
 @command.command()
@@ -166,9 +166,4 @@ def _print_outcomes(
     header = [*dvs.Outcome._fields[:5], "gap %", "slowdown %", "transitions"]
     print_table(header, [(*o[:5], 100 * o.gap, 100 * o.slowdown, o.transitions) for o in outcomes])
     print(f"\nThe gap is in {objective}, from local-clairvoyant.")
-    _print_notes(notes)
-
-
-def _print_notes(notes: list[str]) -> None:
-    for note in notes:
-        print("Note:", note)
+    print_notes(notes)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 from typer import Argument, Option
 
 from simulator.cli import options
-from simulator.cli.output import print_json
+from simulator.cli.output import deliver
 from simulator.errors import InputError
 from simulator.files import check_output
 from simulator.machine.machine import Machine
@@ -64,12 +64,7 @@ def command(
         raise InputError("--rate, --flits, --hotspot and --seed need --traffic, not a packet file")
     else:
         outcome = simulate_mesh(file, network, **region)
-    if out:
-        outcome.save(out)
-    if json:
-        print_json(outcome.to_dict())
-    else:
-        print(outcome)
+    deliver(outcome, out, json)
 
 
 def _listed(text: str | None) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from simulator.cli import options
-from simulator.cli.output import print_json, print_table
+from simulator.cli.output import deliver, print_table
 from simulator.cli.progress import ProgressLine
 from simulator.cli.sources import input_files, prepare
 from simulator.errors import InputError
@@ -97,12 +97,7 @@ def command(
             if record:
                 _record(simulation, record)
             result = simulation.run()
-    if out:
-        result.save(out, inputs)
-    if json:
-        print_json(result.to_dict())
-    else:
-        _print(result)
+    deliver(result, out, json, _print)
 
 
 def _show_progress(simulation: Simulation, line: ProgressLine) -> None:

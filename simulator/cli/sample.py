@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import traces
 from simulator.cli import options
-from simulator.cli.output import print_json, print_table
+from simulator.cli.output import deliver, print_notes, print_table
 from simulator.cli.sources import input_files, prepare
 from simulator.files import check_output
 from simulator.results.result import Result
@@ -72,12 +72,7 @@ def command(
     if save_simpoints:
         write_simpoints(stored_plan(source).picks, save_simpoints)
     result = sample(source, resolved, seed=seed)
-    if out:
-        result.save(out, inputs)
-    if json:
-        print_json(result.to_dict())
-    else:
-        _print(result)
+    deliver(result, out, json, _print)
 
 
 def _print(result: Result) -> None:
@@ -87,5 +82,4 @@ def _print(result: Result) -> None:
     rows = [(name, stats[name], stats.get(MARGIN + name)) for name in names if name in stats]
     print_table(["statistic", "estimate", "+- (95%)"], rows)
     print(f"\n{stats['sample.timed_share']:.1%} of the run was timed.")
-    for note in result.notes:
-        print("Note:", note)
+    print_notes(result.notes)

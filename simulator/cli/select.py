@@ -1,5 +1,6 @@
 """`archsim select`: feature search on a table, or on the slices of a trace or workload."""
 
+import functools
 from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,9 +66,7 @@ def command(
             with atomic_output(save_table) as partial:
                 rows.to_csv(partial, index=False)
     with ProgressLine() as line:
-        outcome = select_features(
-            rows, selection, seed, lambda share: line.show("searching", share)
-        )
+        outcome = select_features(rows, selection, seed, functools.partial(line.show, "searching"))
     result = {"format": FORMAT, "version": VERSION, "table": table, "seed": seed}
     result |= {"settings": selection.model_dump(mode="json"), "workload": outcome}
     if out:

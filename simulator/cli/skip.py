@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from simulator.cli import options
-from simulator.cli.output import print_json, print_table
+from simulator.cli.output import print_json, print_notes, print_table
 from simulator.cli.sources import input_files, prepare
 from simulator.curves import plot_format
 from simulator.errors import InputError
@@ -59,5 +59,4 @@ def command(
     print_table(list(table), table.to_numpy().tolist())
     best = "policy {policy}, ratio {ratio:g} ({reached:.1%} were skipped), saving {saving:.1%}"
     print("\nBest:", best.format(**tuning.best), end="\n\n")
-    for note in notes:
-        print("Note:", note)
+    print_notes(notes)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from simulator.cli import options
 from simulator.cli.experiment import Experiment
-from simulator.cli.output import print_json, print_table
+from simulator.cli.output import print_json, print_notes, print_table
 from simulator.cli.progress import ProgressLine
 from simulator.cli.report import Baseline, Statistic
 from simulator.errors import InputError
@@ -152,8 +152,7 @@ def _print(runs: Runs, state: Progress, files: list[str]) -> None:
     if len(shown) < len(runs.outcomes):
         print(f"... and {len(runs.outcomes) - len(shown):,} more rows")
     print()
-    for note in runs.notes():
-        print("Note:", note)
+    print_notes(runs.notes())
     print(f"{state.done - state.failed:,} run, {state.reused:,} reused, {state.failed:,} failed")
     for failure in runs.failures:
         print(f"failed: {failure}: {failure.error}")

@@ -10,6 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from simulator.compiler.arrays import checked_index
+from simulator.compiler.intrinsics import splat
 
 BYTE, WORD = ir.IntType(8), ir.IntType(64)
 
@@ -51,10 +52,7 @@ def byte_mask(_context: Any, data: Any, start: Any, value: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = _load(context, builder, signature, arguments, ir.VectorType(BYTE, 64))
-        lane = ir.IntType(32)
-        wanted = builder.insert_element(vector.type(ir.Undefined), arguments[2], lane(0))
-        wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(lane, 64)(None))
-        return _mask(builder, builder.icmp_unsigned("==", vector, wanted))
+        return _mask(builder, builder.icmp_unsigned("==", vector, splat(builder, arguments[2], 64)))
 
     return types.int64(data, types.int64, types.uint8), lower
 

@@ -86,7 +86,7 @@ def _class_parts(cls: type) -> list[object]:
 def _function_parts(function: FunctionType) -> list[object]:
     if (function.__module__ or "").startswith(__package__):
         return [function.__qualname__]  # the whole compiler is part of the cache key
-    bodies = list(_bodies(function.__code__))
+    bodies = list(code_bodies(function.__code__))
     names = sorted({name for code in bodies for name in code.co_names})
     loaded = sorted({name for code in bodies for name in _globals_read(code)})
     values = [function.__globals__.get(name) for name in loaded]
@@ -99,11 +99,12 @@ def _function_parts(function: FunctionType) -> list[object]:
     return [function.__code__, function.__defaults__, hints, values]
 
 
-def _bodies(code: CodeType) -> Iterator[CodeType]:
+def code_bodies(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of the functions inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _bodies(constant)
+            yield from code_bodies(constant)
 
 
 def _globals_read(code: CodeType) -> Iterator[str]:

@@ -63,7 +63,7 @@ def least(_context: Any, one: Any, other: Any) -> Any:
 
 @intrinsic
 def greatest(_context: Any, one: Any, other: Any) -> Any:
-    """`max`, likewise."""
+    """`max`, but never compiled to a branch."""
     return _choose(">")
 
 
@@ -88,10 +88,11 @@ def preload(_context: Any, items: Any, index: Any) -> Any:
     return types.none(items, types.int64), lower
 
 
-def _splat(builder: Any, value: Any) -> Any:
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with the value in every lane."""
     lane = ir.IntType(32)
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, lane(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(lane, LANES)(None))
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, lane(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(lane, lanes)(None))
 
 
 @intrinsic
@@ -102,7 +103,7 @@ def matches(_context: Any, array: Any, start: Any, value: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
         vector = ir.VectorType(data.type.pointee, LANES)
         first = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
-        wanted = _splat(builder, arguments[2])
+        wanted = splat(builder, arguments[2], LANES)
         equal = builder.icmp_unsigned("==", builder.load(first, align=1), wanted)
         return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), cgutils.intp_t)
 

@@ -1,4 +1,4 @@
-"""What it means when the chip is at rest while cores wait at barriers or locks."""
+"""Cores that wait at barriers or locks when no other can run: a deadlock, or a skipped turn."""
 
 from collections.abc import Sequence
 
@@ -16,10 +16,10 @@ from simulator.results.counts import time_of_core
 
 
 def end_a_wait(chip: Chip, feeds: Sequence[Feed], fast_forwarded: bool) -> bool:
-    """False if the rest is sound. Otherwise raises, unless passing over steps caused it.
+    """Release one stuck thread, or return False if none is stuck.
 
-    Steps that are passed over take their barriers and turns with them, so the thread that is
-    furthest behind then goes on alone.
+    Fast-forwarding drops barriers and lock turns along with the steps, so the thread that is
+    furthest behind then goes on alone. If no step was passed over, this raises a deadlock.
     """
     going = [core for core in chip.cores if not feeds[core.number].exhausted]
     parked = {core.asid for core in going if core.control.finishing}

@@ -7,7 +7,7 @@ from simulator.results import dram, mesh
 
 
 class DramMeter(Meter):
-    """Its buses' time stands still in a functional stretch."""
+    """Bus cycles are counted only while the run is timed, so bandwidth leaves out the rest."""
 
     timed_before: Any = 0
     at_switch: Any = 0
@@ -19,7 +19,7 @@ class DramMeter(Meter):
 
     def counters(self) -> dict[str, Any]:
         counts = self._read()
-        since = (counts["bus_cycles"] - self.at_switch) * (self.run.chip.timed)
+        since = (counts["bus_cycles"] - self.at_switch) * self.run.chip.timed
         return counts | {"bus_cycles": self.timed_before + since}
 
     def _read(self) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class Phases:
         per_core = [self._warm_cores.get(n, core) for n, core in enumerate(counts.per_core)]
         self.start = Counts(per_core, counts.chip)
         yield self.measuring.succeed()
-        yield env.timeout(0)  # for whoever waited to go first
+        yield env.timeout(0)  # so that processes waiting for `measuring` run first
         yield from self._run_phase()
         self.driver.close()
         self.finished.succeed()

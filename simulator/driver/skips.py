@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from simulator.driver.run import Meter
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 
 STATISTICS = [
     Statistic("skip.marked", "Skippable loads"),

@@ -8,7 +8,7 @@ from simulator.plugins.governor import (
     Interval,
     Period,
 )
-from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose
+from simulator.plugins.policy import Choice, ChoiceOf, Policy
 from simulator.plugins.prefetcher import Lookup, Prefetcher
 from simulator.plugins.registry import look_up, registered
 from simulator.plugins.replacement import (
@@ -82,7 +82,6 @@ __all__ = [
     "Source",
     "Traits",
     "Turns",
-    "choose",
     "counter",
     "has_address",
     "is_access",

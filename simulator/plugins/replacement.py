@@ -89,7 +89,7 @@ class Oracle(Replacement):
 
 
 def ignores_repeated_hits(policy: Replacement) -> bool:
-    """A promise covers its class and that class's bases. Methods from any other may break it."""
+    """The flag holds only if no method comes from outside the class that set it and its bases."""
     classes = type(policy).__mro__
     promiser = next(cls for cls in classes if "ignores_repeated_hits" in vars(cls))
     added = any(own_methods(cls) for cls in classes if cls not in promiser.__mro__)

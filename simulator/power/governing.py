@@ -49,7 +49,7 @@ class Governing(Meter):
 
     def notes(self) -> Iterator[str]:
         if self.decides and not self.decisions:
-            why = "was functional" if (not self.run.chip.timed) else "ended within one interval"
+            why = "was functional" if not self.run.chip.timed else "ended within one interval"
             yield f"dvs.policy = {self.settings.policy} decided nothing: the run {why}."
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:

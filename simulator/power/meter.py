@@ -7,7 +7,7 @@ from simulator.driver.run import Meter, Run
 from simulator.power.domain import Domain, chip_time, place_domains
 from simulator.power.parts import Part, chip_parts, dram_part, memory_parts
 from simulator.power.supply import QUANTA, Energy, Supply
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 
 STATISTICS = [
     Statistic("joules", "Energy of the timed parts of the run: the sum of `joules.*`"),

@@ -16,7 +16,7 @@ from simulator.results.runs import Outcome, Runs
 
 
 def gaps(outcomes: Iterable[Any]) -> Figure:
-    """The learned-DVS paper's Figure 2, from the outcomes of comparisons, with their mean."""
+    """Each governor's gap from the clairvoyant, by program and on average: Rusu et al.'s Fig. 2."""
     label = "% above local-clairvoyant"
     table = pd.DataFrame(outcomes).query("governor != 'local-clairvoyant'")
     table = table[["source", "governor"]].assign(**{label: 100 * table["gap"]})

@@ -11,7 +11,7 @@ from simulator.engine.dram.banks import refresh_while_idle
 from simulator.engine.dram.controller import Channel
 from simulator.engine.dram.system import Dram
 from simulator.machine.dram import Device, DramSettings
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 from simulator.settings.units import FEMTOSECONDS
 
 _COUNTS = {

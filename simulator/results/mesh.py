@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.engine.network.mesh import INJECT, PORTS, Mesh
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 
 STATISTICS = [
     Statistic("mesh.packets", "Packets sent, those from a node to itself included"),

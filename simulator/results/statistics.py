@@ -8,7 +8,7 @@ import numpy as np
 from simulator.engine.core.state import LONGEST_LATENCY
 from simulator.machine.machine import Machine
 from simulator.records import Traits
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 from simulator.settings.units import FEMTOSECONDS
 
 RUN = [

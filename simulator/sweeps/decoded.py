@@ -36,7 +36,7 @@ def is_slow(source: Source) -> bool:
 
 @dataclasses.dataclass(eq=False)
 class Decoded(Source):
-    """It stands for the trace in a run. Its pickle holds only the index of its file."""
+    """A run reads this copy in place of the trace. Its pickle holds only the file's index."""
 
     name: str
     traits: Traits

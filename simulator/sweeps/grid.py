@@ -28,7 +28,7 @@ Function = Callable[..., Result]
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class GridRun:
     """One cell of the grid."""
 
     labels: dict[str, Any]  # its source, machine, varied values and seed, as the table shows them
@@ -60,7 +60,7 @@ def expand(
     fixed: Mapping[str, Any],
     seeds: int | Iterable[int],
     function: Function,
-) -> list[Run]:
+) -> list[GridRun]:
     """The runs, in the order of the table's rows. The first that is invalid raises."""
     axes: dict[str, list[Case]] = {}
     for key, values in _axes(vary):
@@ -78,7 +78,7 @@ def expand(
     _check_distinct("seed", seeds)
 
     signature = inspect.signature(function)
-    by_source: dict[str, list[Run]] = {name: [] for name in named_sources}
+    by_source: dict[str, list[GridRun]] = {name: [] for name in named_sources}
     for (name, base), *cases in itertools.product(named_machines.items(), *axes.values()):
         labels = {"machine": name} | {k: c.label for k, c in zip(axes, cases, strict=True)}
         changes = fixed | {k: v for case in cases for k, v in case.changes.items()}
@@ -90,7 +90,7 @@ def expand(
                 _check_fit(programs_of(entry), machine.cores)
                 for seed in seeds:
                     run_labels = {"source": source, **labels, "seed": seed}
-                    run = Run(run_labels, entry, machine, options | {"seed": seed})
+                    run = GridRun(run_labels, entry, machine, options | {"seed": seed})
                     run.preparation(function)
                     by_source[source].append(run)
         except InputError as error:

@@ -5,17 +5,16 @@ import dis
 import functools
 import hashlib
 import importlib.metadata
-import itertools
 import os
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator.compiler import code_digest
+from simulator.compiler.digest import code_bodies, code_digest
 from simulator.plugins.packages import PACKAGES, ROOT, hiding
 from simulator.plugins.policy import Choice, Policy
 from simulator.plugins.source import Source
@@ -136,7 +135,7 @@ class Identities:
 
     def _globals(self, function: FunctionType) -> Iterator[Any]:
         """What its global names stand for, and `helpers.name` for a module of the user's."""
-        for body in _bodies(function.__code__):
+        for body in code_bodies(function.__code__):
             value: Any = None
             for step in dis.get_instructions(body):
                 if step.opname == "LOAD_GLOBAL":
@@ -179,11 +178,6 @@ def is_installed(module: ModuleType) -> bool:
 def _is_written(name: str, member: Any) -> bool:
     """Not something that Python or pydantic added to a class."""
     return isinstance(member, FunctionType) or not name.startswith(("__", "_abc_", "model_"))
-
-
-def _bodies(code: CodeType) -> Iterator[CodeType]:
-    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    return itertools.chain([code], *map(_bodies, inner))
 
 
 def _pickled_state(value: Any) -> Any:

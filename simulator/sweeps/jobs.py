@@ -15,7 +15,7 @@ from simulator.plugins.source import Source
 from simulator.results.result import Result
 from simulator.simulation import simulate
 from simulator.sweeps.decoded import Decoded, decode, is_slow
-from simulator.sweeps.grid import Function, Run
+from simulator.sweeps.grid import Function, GridRun
 from simulator.sweeps.identity import Identities, Stamp
 from simulator.sweeps.names import Entry, map_programs
 from simulator.sweeps.store import Store
@@ -29,14 +29,14 @@ WORKER_START, RUN_START = 2**22, 2**15
 @dataclasses.dataclass(frozen=True)
 class Job:
     key: str
-    run: Run
+    run: GridRun
     function: Function
     store: Store | None
     stamps: dict[Path, Stamp]  # of its traces, when the key was made
 
     @classmethod
     def of(
-        cls, key: str, run: Run, function: Function, store: Store | None, identities: Identities
+        cls, key: str, run: GridRun, function: Function, store: Store | None, identities: Identities
     ) -> Self:
         files = [path for source in run.programs for path in source.files()]
         return cls(key, run, function, store, {path: identities.stamps[path] for path in files})

@@ -50,14 +50,14 @@ class Store:
         for name in OUTPUTS:
             check_output(self.folder / name, inputs)
         # Not every system has shared locks, so each sweep holds a file of its own.
-        door, own = _lock(runs / ".users"), _lock(runs / f".user-{secrets.token_hex(8)}")
-        with door:
+        entry_lock, own = _lock(runs / ".users"), _lock(runs / f".user-{secrets.token_hex(8)}")
+        with entry_lock:
             self.decoded.mkdir(exist_ok=True)
             own.acquire()
         try:
             yield
         finally:
-            with door:
+            with entry_lock:
                 own.release()
                 others = [path for path in runs.glob(".user-*") if not _remove_if_free(path)]
                 if not others:

@@ -15,7 +15,7 @@ from simulator.results.result import Result, report_package
 from simulator.results.runs import Comparison, Outcome, Runs
 from simulator.settings.groups import flatten
 from simulator.simulation import simulate
-from simulator.sweeps.grid import Function, Run, expand
+from simulator.sweeps.grid import Function, GridRun, expand
 from simulator.sweeps.identity import Identities, simulator_version
 from simulator.sweeps.jobs import Job, Sharing, are_brief
 from simulator.sweeps.shipping import pin_policies
@@ -104,7 +104,7 @@ class Sweep:
                 choose_workers(jobs, cluster, len(pending)) as backend,
             ):
                 if scratch:
-                    meanwhile = _import_report if store and report else lambda: None
+                    meanwhile = report_package if store and report else lambda: None
                     sharing = Sharing(scratch, backend, identities, meanwhile)
                     pending = sharing.prepare(sharing.decode(pending))
                 for key, ending in backend(pending):
@@ -158,10 +158,6 @@ def sweep(
     return grid_of_runs.run(out, jobs=jobs, cluster=cluster, report=report).table()
 
 
-def _import_report() -> None:
-    report_package()
-
-
 @contextlib.contextmanager
 def _scratch(store: Store | None, cluster: Any) -> Iterator[Path | None]:
     """A folder that all workers can reach, if one is known."""
@@ -172,7 +168,7 @@ def _scratch(store: Store | None, cluster: Any) -> Iterator[Path | None]:
             yield Path(folder)
 
 
-def _outcome(run: Run, key: str, ending: Result | Failure) -> Outcome:
+def _outcome(run: GridRun, key: str, ending: Result | Failure) -> Outcome:
     recipe = {"sources": list(map(_recipe, run.programs)), "options": run.options}
     if isinstance(ending, Failure):
         recipe["machine"] = run.machine.to_dict()

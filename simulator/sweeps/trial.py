@@ -11,7 +11,7 @@ from simulator.plugins.source import Source
 from simulator.records import Block, Kind, Traits, skip_steps
 from simulator.results.runs import describe
 from simulator.simulation import simulate
-from simulator.sweeps.grid import Function, Run
+from simulator.sweeps.grid import Function, GridRun
 
 
 @dataclasses.dataclass(unsafe_hash=True)
@@ -29,13 +29,13 @@ class _StandIn(Source):
         return skip_steps([block], self.traits, start)
 
 
-def _stand_ins(run: Run, function: Function) -> tuple[_StandIn, ...]:
+def _stand_ins(run: GridRun, function: Function) -> tuple[_StandIn, ...]:
     if function is not simulate:  # it may run any source that it makes from these
         return (_StandIn(run.labels["source"], Traits()),)
     return tuple(_StandIn(p.name, p.traits, p.threads, p.reads_ahead) for p in run.programs)
 
 
-def try_out(runs: Sequence[Run], function: Function) -> None:
+def try_out(runs: Sequence[GridRun], function: Function) -> None:
     """Run each varied value once on each machine, with each kind of source.
 
     That compiles every policy and reads every file of rules, in far fewer runs than the grid has.

@@ -24,32 +24,32 @@ class RunRecording(Source):
     reads_ahead = False
 
     def __init__(self, simulation: Simulation) -> None:
-        run = simulation.sources[0]
-        if len(simulation.sources) > 1 or not isinstance(run, LiveRun):
+        live = simulation.sources[0]
+        if len(simulation.sources) > 1 or not isinstance(live, LiveRun):
             raise InputError("only a run of one live workload can be recorded")
         if any(core.position > simulation.options.fast_forward for core in simulation.chip.cores):
             raise InputError("a recording must begin before the run does")
-        self.name, self.traits, self.threads = run.name, run.traits, run.threads
-        self._simulation, self._run, self._complete = simulation, run, False
+        self.name, self.traits, self.threads = live.name, live.traits, live.threads
+        self._simulation, self._live, self._complete = simulation, live, False
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the source)
         weakref.finalize(self, self._spool.close)
-        self._places: list[list[tuple[int, int]]] = [[] for _ in range(run.threads)]
-        run.execution.call_when_full(self._keep_full_stretch, 1)
+        self._places: list[list[tuple[int, int]]] = [[] for _ in range(live.threads)]
+        live.execution.call_when_full(self._keep_full_stretch, 1)
 
     def _keep_full_stretch(self) -> None:
-        team = self._run.execution.team
+        team = self._live.execution.team
         self._keep(team.current, team.capacity)
         self._simulation.driver.on_refill()
 
     def _keep(self, thread: int, count: int) -> None:
-        columns = self._run.execution.stretch(thread, 0, count).columns().values()
+        columns = self._live.execution.stretch(thread, 0, count).columns().values()
         packed = zlib.compress(b"".join(column.tobytes() for column in columns), 1)
         self._places[thread].append((self._spool.tell(), len(packed)))
         self._spool.write(packed)
 
     def _finish(self) -> None:
         self._simulation.run_until(self._simulation.finished)
-        execution, self._complete = self._run.execution, True
+        execution, self._complete = self._live.execution, True
         for thread in range(self.threads):
             rest = execution.stretch(thread, 0, execution.team.members[thread].filled)
             # A limit may leave a thread waiting for others that will never come.
@@ -64,7 +64,7 @@ class RunRecording(Source):
     def _read(self, place: tuple[int, int]) -> Block:
         self._spool.seek(place[0])
         packed = zlib.decompress(self._spool.read(place[1]))
-        like = self._run.execution.stretch(0, 0, 0).columns()
+        like = self._live.execution.stretch(0, 0, 0).columns()
         count = len(packed) // sum(column.itemsize for column in like.values())
         columns, offset = {}, 0
         for name, column in like.items():
@@ -73,4 +73,4 @@ class RunRecording(Source):
         return Block(**columns)
 
     def files(self) -> list[Path]:
-        return self._run.files()
+        return self._live.files()

@@ -5,19 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from simulator.compiler import Vector, compiled
-from simulator.plugins import Kind, Source
+from simulator.plugins import Kind, Source, is_fetch, is_load
 from traces.export import LONGEST_OUTPUT_LINE, exporting, write_hex
 from traces.parsing.columns import BLOCK_RECORDS
 from traces.parsing.fields import NEWLINE, SPACE, Text
 
 _LABEL_OF = {
-    Kind.LOAD: 0,
-    Kind.SKIPPABLE_LOAD: 0,
-    Kind.STORE: 1,
-    Kind.WRITEBACK: 1,
-    Kind.FETCH: 2,
-    Kind.BRANCH_TAKEN: 2,
-    Kind.BRANCH_NOT_TAKEN: 2,
+    **dict.fromkeys(filter(is_load, Kind), 0),
+    **dict.fromkeys([Kind.STORE, Kind.WRITEBACK], 1),
+    **dict.fromkeys(filter(is_fetch, Kind), 2),
     Kind.COPY_BACK: 4,
     Kind.INVALIDATE: 5,
 }

@@ -21,7 +21,7 @@ LABEL, FETCH = 6, 2  # the label's byte, and its value in a fetch
 
 @compiled
 def _decode(data: Vector[np.uint8], count: int, out: Columns) -> int:
-    """Returns how many records were sound."""
+    """Returns how many records come before the first with a bad label."""
     for row in range(count):
         record = word_at(data, row * RECORD_BYTES)
         label, size = record >> 48 & 0xFF, record >> 32 & 0xFFFF

@@ -13,7 +13,7 @@ import numpy as np
 from simulator import InputError
 from simulator.plugins import Block, Kind, Source, Traits, Turns, skip_steps
 from traces.file import TraceFile
-from traces.format import Format
+from traces.format import SourceFormat
 from traces.formats._drmemtrace_entries import (
     CONTENTS,
     DATA_FILTERED,
@@ -58,7 +58,7 @@ def _members(folder: Path) -> list[Path]:
     return found[0] if found else []
 
 
-class Drmemtrace(Format, Source):
+class Drmemtrace(SourceFormat):
     """DynamoRIO's binary traces: a folder, or one stream."""
 
     @classmethod
@@ -70,7 +70,7 @@ class Drmemtrace(Format, Source):
 
     def __init__(self, file: TraceFile) -> None:
         super().__init__(file)
-        self.name, self._lock = file.name, threading.Lock()
+        self._lock = threading.Lock()
         self._order: list[Turns | None] = []  # as far as it is known; None ends it
         self._rest: Iterator[Turns] | None = None
         self._empty: set[int] = set()  # threads that gave no record

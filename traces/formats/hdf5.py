@@ -16,7 +16,7 @@ from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
 from simulator.plugins import Block, Source, Traits, Turns, skip_steps
 from traces.checks import check_records
 from traces.file import ARCHIVES, TraceFile
-from traces.format import Format
+from traces.format import SourceFormat
 from traces.parsing.columns import DTYPES
 
 NAME, VERSION = "archsim-trace", 1
@@ -26,7 +26,7 @@ LONGEST_CHUNK, SHORTEST_CHUNK = 2**18, 2**14
 QUICK, USUAL, THOROUGH = 3, 9, 19
 
 
-class Hdf5(Format, Source):
+class Hdf5(SourceFormat):
     """archsim's own format: compact, quick to decode, and seekable."""
 
     suffixes = (".h5", ".hdf5")
@@ -42,7 +42,7 @@ class Hdf5(Format, Source):
             raise InputError(f"{file.label} is not an HDF5 file")
         if file.is_pipe or file.compressed:
             raise InputError(f"{file.label}: HDF5 is read from a plain file, not a pipe or archive")
-        self.name, self.share_read = file.name, 0.0
+        file.share_read = 0.0
         self._in_use = weakref.WeakValueDictionary[Path, Any]()
         self._turns_in_use = weakref.WeakValueDictionary[int, Turns]()
         self._checked = False
@@ -85,9 +85,6 @@ class Hdf5(Format, Source):
         except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
             raise InputError(f"{self.file.label} is truncated or damaged: {error}") from None
 
-    def source(self) -> Source:
-        return self
-
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         with self._reading() as stored:
             group = stored[f"threads/{thread}"]
@@ -109,7 +106,7 @@ class Hdf5(Format, Source):
         for row in range(first, shape[0], rows):
             block = Block(**{name: column[row : row + rows] for name, column in columns.items()})
             check_records(block, self.file.label, row)
-            self.share_read = (row + len(block)) / shape[0]
+            self.file.share_read = (row + len(block)) / shape[0]
             yield block
 
     def order(self) -> Iterator[Turns] | None:
@@ -129,12 +126,6 @@ class Hdf5(Format, Source):
         if not sound or min(thread.min(), steps.min()) < 0 or thread.max() >= self.threads:
             raise ValueError("its order names threads or steps that do not exist")
         return Turns(thread, steps)
-
-    def files(self) -> list[Path]:
-        return [self.file.path]
-
-    def progress(self) -> float:
-        return self.share_read
 
     def outcomes(self) -> Mapping[str, Any]:
         return self._outcomes

@@ -163,7 +163,7 @@ def small_field(text: Text, at: int) -> tuple[int, int]:
 
 @inlined
 def id_field(text: Text, at: int) -> tuple[int, int]:
-    """The same, where one and two digits alternate at random: no branch depends on which."""
+    """As `decimal_field`, with no branch on whether there are one or two digits."""
     first, second = text[at] - ZERO, text[at + 1] - ZERO
     two = (second >= 0) & (second <= 9)
     if likely(0 <= first <= 9 and not 0 <= text[at + 1 + two] - ZERO <= 9):

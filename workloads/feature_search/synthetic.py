@@ -1,4 +1,4 @@
-"""Tables like the thesis's S8 and S11, whose subsets spread widely in quality."""
+"""Tables like S8 and S11 of Lowell's thesis, whose subsets spread widely in quality."""
 
 import numpy as np
 from numpy.typing import NDArray

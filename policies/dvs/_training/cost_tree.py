@@ -1,4 +1,4 @@
-"""A learner beyond the paper: one regression tree, fitted to what each action would cost.
+"""A learner that Rusu et al. lack: one regression tree, fitted to what each action would cost.
 
 A classifier treats a near tie like a costly mistake; this does not. It also sees unbinned rates
 and memory reads, and learns the cost of the next sample, which is the one that it will govern.

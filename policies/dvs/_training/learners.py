@@ -63,7 +63,7 @@ def ripper(states: States, bins: Ints, wanted: Ints, seed: int) -> list[Rule]:
     rules = []
     for frequency in reversed(others):
         left = wanted <= frequency
-        learner = RIPPER(prune_size=1 / 3, random_state=seed)  # the paper grows on two thirds
+        learner = RIPPER(prune_size=1 / 3, random_state=seed)  # Rusu et al. prune on a third
         with _leaving_no_trace():
             learner.fit(
                 frame[left].reset_index(drop=True), wanted[left] == frequency, pos_class=True

@@ -50,7 +50,7 @@ class Rule(Settings):
 
 
 class States(Settings):
-    """The paper's states: a bin of each rate, then a level of each part, numbered in that order."""
+    """A state is a bin of each rate, then a level of each part, numbered in that order."""
 
     edges: dict[str, list[float]]  # where each bin but the first begins
 

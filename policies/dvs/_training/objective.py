@@ -33,7 +33,7 @@ class Objective(Settings):
         return self.choose(self.cost(joules, seconds), seconds)
 
     def local_clairvoyant(self, samples: Samples) -> Ints:
-        """The paper's reference: the best action for each sample by itself."""
+        """The best action for each sample by itself, which is Rusu et al.'s reference."""
         return self.best(samples.joules, samples.seconds)
 
     def best_static(self, samples: Samples) -> int:

@@ -12,7 +12,7 @@ from policies.dvs.fixed import Fixed
 from simulator import InputError, Machine, Options, SampleMeter
 from simulator.plugins import Frequencies, Governor, Source, setting
 
-# The paper gives no size. At a CPI of 2, this is its baseline's period of 500,000 cycles.
+# Rusu et al. give no size. At a CPI of 2, this is their baseline's period of 500,000 cycles.
 SAMPLE = 250_000
 MOST_ACTIONS = 256
 
@@ -22,7 +22,7 @@ Domains = dict[str, tuple[int, ...]]  # the frequencies of each part's levels
 
 
 def actions(domains: Domains) -> list[dict[str, int]]:
-    """Every combination of frequencies, such as the paper's 16 pairs. The last is the fastest."""
+    """Every combination of the parts' frequencies. The last is the fastest."""
     return [dict(zip(domains, each, strict=True)) for each in itertools.product(*domains.values())]
 
 

@@ -1,4 +1,4 @@
-"""The paper's bins and its table of states."""
+"""Binning samples into states, and the table of the best action in each."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -35,7 +35,7 @@ def states_of(samples: Samples, states: States) -> Ints:
 
 
 def accumulate(states: Ints, costs: Floats, count: int) -> Floats:
-    """Equation 1: each sample adds its cost under every action to each state that it was in."""
+    """Each sample adds its cost under every action to each state that it was in."""
     totals = np.zeros((count, costs.shape[1]))
     for seen in states.T:
         np.add.at(totals, seen, costs)

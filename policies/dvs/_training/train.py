@@ -20,7 +20,7 @@ MOST_RATE_BINS = 2048
 
 
 class Training(Objective):
-    """The defaults are the paper's method, but for `visited_weight`."""
+    """The defaults are Rusu et al.'s method, but for `visited_weight`."""
 
     learner: Literal["ripper", "tree", "logistic", "network", "cost-tree"] = setting(
         "ripper", "The first four approximate the table; cost-tree learns from the samples"

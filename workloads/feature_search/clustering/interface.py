@@ -1,4 +1,4 @@
-"""ISODATA and the fitness, from Python."""
+"""ISODATA's settings, and the Python calls that run its compiled kernels on a table."""
 
 import functools
 from concurrent.futures import ThreadPoolExecutor

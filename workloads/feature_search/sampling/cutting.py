@@ -13,7 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.compiler import NONE, Struct, Table, Vector, compiled, inlined, outlined, shift_right
-from simulator.plugins import Block, Kind, Operation, Source, is_access, is_fetch, is_flush, is_step
+from simulator.plugins import (
+    Block,
+    Kind,
+    Operation,
+    Source,
+    is_access,
+    is_branch,
+    is_fetch,
+    is_flush,
+    is_step,
+)
 
 # A line's entry is the top bits of its product with one of these. The first hashes, or arrays that
 # lie a power of two apart would evict each other at every access. The second leaves 64 plain sets.
@@ -140,7 +150,7 @@ def _take(cutter: _Cutter, kind: int, address: int, size: int, row: int) -> None
     if cutter.steps <= start - cutter.reach:
         keep = False
     elif fetch:
-        keep = _changes_filter(cutter, FETCH, address, size) or kind != FETCH
+        keep = _changes_filter(cutter, FETCH, address, size) or is_branch(kind)
     elif is_access(kind):
         keep = _changes_filter(cutter, STORE if kind == STORE else LOAD, address, size)
     else:

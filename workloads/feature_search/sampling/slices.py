@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from simulator import InputError, read_ahead
 from simulator.compiler import Struct, Table, Vector, compiled, inlined, popcount, shift_right
-from simulator.plugins import Block, Kind, Operation, Source, is_access, is_fetch, is_step
+from simulator.plugins import (
+    Block,
+    Kind,
+    Operation,
+    Source,
+    is_access,
+    is_branch,
+    is_fetch,
+    is_step,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,7 +91,7 @@ def _fetch(probe: _Probe, kind: int, pc: int, size: int) -> None:
         probe.code_tags[line & 511] = line
         counts[row, CODE_MISSES] += 1
         counts[row, FAR_CODE_MISSES] += _misses(probe, 2, line) and _misses(probe, 3, line)
-    if kind != Kind.FETCH:
+    if is_branch(kind):
         taken, counter = kind == Kind.BRANCH_TAKEN, probe.counters[pc & 4095]
         counts[row, BRANCHES] += 1
         counts[row, MISPREDICTIONS] += taken != (counter >= 2)

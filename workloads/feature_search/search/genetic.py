@@ -1,4 +1,4 @@
-"""The thesis's genetic algorithm. A chromosome is a feature subset, one bit for each feature.
+"""Lowell's genetic algorithm. A chromosome is a feature subset, one bit for each feature.
 
 `advance` runs generations until some chromosome needs its fitness, which the caller computes.
 """
@@ -115,7 +115,7 @@ def _offspring(search: Search) -> int:
 
 @njit(forceinline=True)
 def _admit(search: Search, chromosome: int) -> None:
-    """Add a member, which costs one fitness call as the thesis counts them."""
+    """Add a member, which costs one fitness call as Lowell counts them."""
     state, population, ledger, memo = search.state, search.population, search.ledger, search.memo
     entry = population.ranking[state[MEMBERS]]
     put(population.held, entry, chromosome)

@@ -13,8 +13,7 @@ from simulator import InputError
 from simulator.compiler import cached
 from simulator.plugins import Count, Settings, section, setting
 from workloads.feature_search.clustering.interface import NATIVE, Fitness
-from workloads.feature_search.search import genetic
-from workloads.feature_search.search import software_cache as counted
+from workloads.feature_search.search import genetic, software_cache
 from workloads.feature_search.search.genetic import Ledger, Memo, Plan, Population, Search
 from workloads.feature_search.search.index import make_index
 from workloads.feature_search.search.software_cache import SoftwareCache, make_cache, start_policy
@@ -164,18 +163,18 @@ class Found:
         return float(np.interp(unique, reached, self.history["calls"][first]))
 
 
-def _cache_stats(cache: counted.Cache) -> dict[str, Any]:
+def _cache_stats(cache: software_cache.Cache) -> dict[str, Any]:
     counts = cache.counts.tolist()
     hits, misses, compulsory = (
-        counts[at] for at in (counted.HITS, counted.MISSES, counted.PLACEMENTS)
+        counts[at] for at in (software_cache.HITS, software_cache.MISSES, software_cache.PLACEMENTS)
     )
     stats = {
         "cache.hits": hits,
         "cache.misses": misses,
         "cache.compulsory_misses": compulsory,
-        "cache.replacements": counts[counted.REPLACEMENTS],
-        "cache.occupied": counts[counted.OCCUPIED],
-        "cache.utilisation": counts[counted.OCCUPIED] / len(cache.held.keys),
+        "cache.replacements": counts[software_cache.REPLACEMENTS],
+        "cache.occupied": counts[software_cache.OCCUPIED],
+        "cache.utilisation": counts[software_cache.OCCUPIED] / len(cache.held.keys),
     }
     if hits + misses > compulsory:
         stats["cache.hit_percent"] = 100 * hits / (hits + misses - compulsory)

@@ -1,4 +1,4 @@
-"""The record of chromosomes already evaluated, in each form that the thesis studies.
+"""The record of chromosomes already evaluated, in each form that Lowell's thesis studies.
 
 It holds tags alone: a child that hits is thrown away, so its fitness is never needed.
 """
