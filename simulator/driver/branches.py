@@ -7,7 +7,7 @@ from simulator.driver.run import Meter, Run
 from simulator.engine.core.predictor import Predictor
 from simulator.plugins.policy import read_counters, storage_bits
 from simulator.records import BranchKind
-from simulator.results.statistic import Statistic
+from simulator.results.definitions import Statistic
 
 STATISTICS = [
     Statistic("branch_mpki", "`branch_mispredictions` per thousand instructions"),
