@@ -1,14 +1,14 @@
 """archsim: a trace-driven multicore architectural simulator."""
 
-from simulator.analysis.conformance import check_policy
-from simulator.analysis.curve import MissCurve, miss_curve
 from simulator.catalogue import catalogue
 from simulator.compression import compressing, decompressing
+from simulator.conformance import check_policy
+from simulator.curves import MissCurve, miss_curve
 from simulator.driver.feed import read_ahead
 from simulator.driver.options import Options
 from simulator.engine.log import Event
 from simulator.errors import InputError, PolicyError, unknown_name
-from simulator.files import atomic_output, check_output
+from simulator.files import atomic_output
 from simulator.hdf5 import Hdf5Output, open_hdf5
 from simulator.machine.machine import Machine
 from simulator.miss_stream import MissStream
@@ -19,6 +19,7 @@ from simulator.results.result import Result
 from simulator.results.runs import Runs
 from simulator.results.text import format_table
 from simulator.simulation import Simulation, simulate
+from simulator.standalone.branches import predict_branches
 from simulator.sweeps.sweep import Sweep, sweep
 
 __all__ = [
@@ -38,13 +39,13 @@ __all__ = [
     "Sweep",
     "atomic_output",
     "catalogue",
-    "check_output",
     "check_policy",
     "compressing",
     "decompressing",
     "format_table",
     "miss_curve",
     "open_hdf5",
+    "predict_branches",
     "read_ahead",
     "simulate",
     "simulate_mix",

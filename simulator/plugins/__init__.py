@@ -1,5 +1,6 @@
 """The contracts for policies and sources, and look-up by name."""
 
+from simulator.plugins.branches import Branch, BranchPredictor
 from simulator.plugins.governor import (
     Activity,
     DomainState,
@@ -8,7 +9,7 @@ from simulator.plugins.governor import (
     Interval,
     Period,
 )
-from simulator.plugins.policy import Choice, ChoiceOf, Policy, choose
+from simulator.plugins.policy import Choice, ChoiceOf, Policy
 from simulator.plugins.prefetcher import Lookup, Prefetcher
 from simulator.plugins.registry import look_up, registered
 from simulator.plugins.replacement import (
@@ -70,7 +71,9 @@ __all__ = [
     "Access",
     "Activity",
     "Block",
+    "Branch",
     "BranchKind",
+    "BranchPredictor",
     "Bytes",
     "Choice",
     "ChoiceOf",
@@ -96,7 +99,6 @@ __all__ = [
     "Source",
     "Traits",
     "Turns",
-    "choose",
     "counter",
     "has_address",
     "is_access",

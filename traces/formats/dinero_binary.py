@@ -7,7 +7,7 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import Vector, compiled, word_at
-from simulator.plugins import Block, Kind
+from simulator.plugins import Block, is_flush
 from traces.file import HEAD_BYTES, TraceFile
 from traces.format import StreamFormat
 from traces.formats.din import LABELS
@@ -21,14 +21,14 @@ LABEL, FETCH = 6, 2  # the label's byte, and its value in a fetch
 
 @compiled
 def _decode(data: Vector[np.uint8], count: int, out: Columns) -> int:
-    """Returns how many records were sound."""
+    """Returns how many records come before the first with a bad label."""
     for row in range(count):
         record = word_at(data, row * RECORD_BYTES)
         label, size = record >> 48 & 0xFF, record >> 32 & 0xFFFF
         if label >= len(LABELS):
             return row
         kind = LABELS[label]
-        put(out, row, kind, record & 0xFFFFFFFF, size if size or kind >= Kind.COPY_BACK else 1)
+        put(out, row, kind, record & 0xFFFFFFFF, size if size or is_flush(kind) else 1)
     return count
 
 

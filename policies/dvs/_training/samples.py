@@ -12,7 +12,7 @@ from policies.dvs.fixed import Fixed
 from simulator import InputError, Machine, Options, SampleMeter
 from simulator.plugins import Frequencies, Governor, Source, setting
 
-# The paper gives no size. At a CPI of 2, this is its baseline's period of 500,000 cycles.
+# Rusu et al. give no size. At a CPI of 2, this is their baseline's period of 500,000 cycles.
 SAMPLE = 250_000
 MOST_ACTIONS = 256
 
@@ -22,7 +22,7 @@ Domains = dict[str, tuple[int, ...]]  # the frequencies of each part's levels
 
 
 def actions(domains: Domains) -> list[dict[str, int]]:
-    """Every combination of frequencies, such as the paper's 16 pairs. The last is the fastest."""
+    """Every combination of the parts' frequencies. The last is the fastest."""
     return [dict(zip(domains, each, strict=True)) for each in itertools.product(*domains.values())]
 
 
@@ -71,8 +71,8 @@ class Samples:
 class _Sampler(Fixed):
     length: int = setting(..., "Instructions in a sample")
 
-    def start(self, simulation: Any) -> Frequencies | None:
-        simulation.meters.append(SampleMeter(simulation, self.length))
+    def start(self, run: Any) -> Frequencies | None:
+        run.meters.append(SampleMeter(run, self.length))
         return self.frequencies
 
 
@@ -108,9 +108,9 @@ def take_samples(
     )
 
 
-def samples_of(simulation: Any, length: int) -> Samples:
+def samples_of(run: Any, length: int) -> Samples:
     """For a governor that knows the future: of the run that is about to start."""
-    if len(simulation.sources) > 1:
+    if len(run.sources) > 1:
         raise InputError("it takes one program, as the samples of several would not align")
-    options = dict(simulation.options) | {"log_accesses": None, "interval": None}
-    return take_samples(simulation.given[0], simulation.machine, length, **options)
+    options = dict(run.options) | {"log_accesses": None, "interval": None}
+    return take_samples(run.given[0], run.machine, length, **options)
