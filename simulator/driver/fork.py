@@ -121,9 +121,13 @@ def _changed_parts(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> It
         machine.mesh and chip.mesh.clock.period != warm.mesh.clock.period
     ):
         yield chip.mesh
-    keys = ["branch_predictor", "predictor_entries", "history_bits"]
     for core, before in zip(chip.cores, warm.cores, strict=True):
-        if any(getattr(machine.core, key) != getattr(old.core, key) for key in keys):
+        hooks = zip(
+            core.front_end.predictor.hooks(), before.front_end.predictor.hooks(), strict=False
+        )
+        if machine.core.prediction() != old.core.prediction() or any(
+            _edited(*pair) for pair in hooks
+        ):
             yield core.front_end.predictor
         if machine.skip != old.skip:
             yield core.skipper

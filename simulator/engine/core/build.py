@@ -30,7 +30,12 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
     has_pipeline = not in_order and (traits.dependences or traits.registers or mmu.translates)
     first_latency = next((c.latency for name, c in machine.caches.items() if name != "l1i"), 1)
     memory_cycle = machine.dram.part.tCK if machine.dram else clock.period
-    predictor = build_predictor(settings, traits.registers, wiring.seed ^ number << 32)
+    predictor = build_predictor(
+        settings,
+        traits.registers,
+        wiring.seed ^ number << 32,
+        wiring.starter(settings.branch_predictor),
+    )
     wiring.hooks += [("core.branch_predictor", hook) for hook in predictor.hooks()]
     units = ["multiply", "divide", "float", "float_divide"]
 

@@ -4,7 +4,7 @@ from simulator.compiler import NONE, inlined, unlikely
 from simulator.engine.cache.state import FROM_L1, request_for
 from simulator.engine.chip import Chip
 from simulator.engine.core.loadstore import ask, complete, wait_for_tlb
-from simulator.engine.core.predictor import RIGHT, WRONG, predict
+from simulator.engine.core.predictor import RIGHT, WRONG, pass_instruction, predict
 from simulator.engine.core.state import BRANCHING, FETCHING, Core, hold, issue, issue_time
 from simulator.engine.core.window import stall
 from simulator.engine.fastpath.filter import count_passed
@@ -20,6 +20,8 @@ def note_branch(core: Core, kind: int, instruction: int) -> bool:
     front_end = core.front_end
     front_end.branch = CONDITIONAL if is_branch(kind) else instruction >> BRANCH_SHIFT & FIELD_MASK
     front_end.taken, front_end.branch_pc = kind != BRANCH_NOT_TAKEN, core.pc
+    if unlikely(front_end.predictor.sees_instructions) and not front_end.branch:
+        pass_instruction(front_end.predictor, core.pc)
     return front_end.branch != 0
 
 
