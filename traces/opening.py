@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simulator import InputError
+from simulator import InputError, unknown_name
 from simulator.plugins import Block, Source, Turns, registered
 from traces.file import TraceFile
 from traces.format import format_by_suffix, format_class
@@ -16,8 +16,23 @@ from traces.parsing.text import first_line, head_lines, share_matching
 
 log = logging.getLogger("archsim.traces")
 
-SAMPLE = "gzip-sample"  # the name of the trace that comes with archsim
-_SAMPLE_FILE = Path(__file__).parent / "samples" / "gzip.lackey.xz"
+
+class Sample(NamedTuple):
+    """A trace that comes with archsim."""
+
+    file: Path
+    description: str
+
+
+_FOLDER = Path(__file__).parent / "samples"
+SAMPLES = {
+    "gzip-sample": Sample(
+        _FOLDER / "gzip.lackey.xz", "300,000 lines of lackey's trace of `gzip -9`."
+    ),
+    "awk-sample": Sample(
+        _FOLDER / "awk.h5", "250,000 instructions of `mawk`, with registers, classes and branches."
+    ),
+}
 _EXAMPLE = "--columns, as in --columns 'time kind:0=load,1=store address:hex skip'"
 
 
@@ -85,7 +100,8 @@ def open_trace(
 ) -> Trace:
     """A trace file, folder or pipe as a source.
 
-    `-` is standard input, and `gzip-sample` is the sample trace unless a file has that name.
+    `-` is standard input, and `gzip-sample` and `awk-sample` are the sample traces unless a file
+    has that name.
     `format` is a registered name or `file.py:Class`, and `columns` describes the lines of any
     other text, as in `kind:0=load,1=store address:hex`. With neither, the contents decide.
     `filtered` says whether the trace holds a cache's misses, whatever its format suggests.
@@ -94,19 +110,21 @@ def open_trace(
         raise InputError("give --format or --columns, not both")
     if not isinstance(filtered, bool | None):
         raise InputError(f"filtered is True, False or None, not {filtered!r}")
-    file = TraceFile(_SAMPLE_FILE if is_sample(path) else path)
+    file = TraceFile(SAMPLES[os.fspath(path).lower()].file if is_sample(path) else path)
     chosen = format or (_recognise(file) if columns is None else "columns")
     guessed = not format and columns is None and chosen != format_by_suffix(file.path)
     return Trace(file, _Reading(chosen, columns, filtered, guessed))
 
 
-def sample_trace() -> Trace:
-    """300,000 lines of lackey's trace of `gzip -9`."""
-    return open_trace(_SAMPLE_FILE)
+def sample_trace(name: str = "gzip-sample") -> Trace:
+    """A trace that comes with archsim: `gzip-sample`, or `awk-sample`, which has registers."""
+    if name not in SAMPLES:
+        raise unknown_name("sample trace", name, SAMPLES)
+    return open_trace(SAMPLES[name].file)
 
 
 def is_sample(path: str | os.PathLike[str]) -> bool:
-    return os.fspath(path).lower() == SAMPLE and not Path(path).exists()
+    return os.fspath(path).lower() in SAMPLES and not Path(path).exists()
 
 
 def _recognise(file: TraceFile) -> str:

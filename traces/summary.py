@@ -8,7 +8,20 @@ from numpy.typing import NDArray
 
 from simulator import InputError
 from simulator.compiler import VALUE, HashTable, Vector, add_row, compiled, shift_right
-from simulator.plugins import Block, Kind, Source, Traits, is_branch, is_fetch, is_flush, is_load
+from simulator.plugins import (
+    BRANCH_SHIFT,
+    FIELD_MASK,
+    Block,
+    BranchKind,
+    Kind,
+    Operation,
+    Source,
+    Traits,
+    is_branch,
+    is_fetch,
+    is_flush,
+    is_load,
+)
 
 PAGE_BYTES = 4096
 # A line's state: the first thread that touched it as data, from 1, above these flags.
@@ -92,7 +105,19 @@ class Summary:
     per_thread: list[dict[str, Any]]
 
 
-def _counts(records: NDArray[np.int64], steps: int, traits: Traits) -> dict[str, Any]:
+def _by_instruction(fetches: NDArray[np.int64]) -> dict[str, int]:
+    """From the count of fetches with each `instruction` byte."""
+    byte = np.arange(len(fetches))
+    kind, operation = byte >> BRANCH_SHIFT & FIELD_MASK, byte & FIELD_MASK
+    stats = {f"branch_kinds.{k.name.lower()}": fetches[kind == k].sum() for k in BranchKind if k}
+    if fetches[operation != Operation.INTEGER].any():  # or else the trace may not know them
+        stats |= {f"classes.{o.name.lower()}": fetches[operation == o].sum() for o in Operation}
+    return {name: int(count) for name, count in stats.items()}
+
+
+def _counts(
+    records: NDArray[np.int64], fetches: NDArray[np.int64], steps: int, traits: Traits
+) -> dict[str, Any]:
     def count(*kinds: Kind) -> int:
         return int(records[list(kinds)].sum())
 
@@ -101,6 +126,8 @@ def _counts(records: NDArray[np.int64], steps: int, traits: Traits) -> dict[str,
     branches = count(*filter(is_branch, Kind))
     if traits.branches:
         stats |= {"branches": branches, "taken_branches": count(Kind.BRANCH_TAKEN)}
+    if traits.registers:
+        stats |= _by_instruction(fetches)
     if traits.instructions and steps:
         mixed = [name for name in ("loads", "stores", "branches") if name in stats]
         stats |= {f"mix.{name}": stats[name] / steps for name in mixed}
@@ -121,13 +148,20 @@ def summarise(source: Source, line_bytes: int = 64) -> Summary:
     source.require_whole()
     footprint = _Footprint(line_bytes)
     records = np.zeros((source.threads, len(Kind)), np.int64)
+    fetches = np.zeros((source.threads, 256), np.int64)
     steps = [0] * source.threads
     for thread in range(source.threads):
         for block in source.blocks(thread):
             records[thread] += np.bincount(block.kind, minlength=len(Kind))
+            if block.instruction is not None:
+                fetched = block.instruction[is_fetch(block.kind)]
+                fetches[thread] += np.bincount(fetched, minlength=256)
             steps[thread] += block.total_steps(source.traits)
             footprint.add(thread, block)
-    stats = {"threads": source.threads} | _counts(records.sum(axis=0), sum(steps), source.traits)
-    per_thread = [_counts(*each, source.traits) for each in zip(records, steps, strict=True)]
+    totals = _counts(records.sum(axis=0), fetches.sum(axis=0), sum(steps), source.traits)
+    stats = {"threads": source.threads} | totals
+    per_thread = [
+        _counts(*each, source.traits) for each in zip(records, fetches, steps, strict=True)
+    ]
     stats |= footprint.stats(source.threads)
     return Summary(source.name, source.traits, line_bytes, stats, per_thread)

@@ -3,12 +3,12 @@
 from simulator.catalogue import catalogue
 from simulator.cli import options
 from simulator.cli.output import print_json, print_table
-from traces.opening import SAMPLE, sample_trace
+from traces.opening import SAMPLES
 
 
 def command(json: options.Json = False) -> None:
-    """List the presets, policies, workloads, formats and sample trace."""
-    groups = catalogue() | {"traces": {SAMPLE: sample_trace.__doc__ or ""}}
+    """List the presets, policies, workloads, formats and sample traces."""
+    groups = catalogue() | {"traces": {name: each.description for name, each in SAMPLES.items()}}
     if json:
         print_json(groups)
         return

@@ -9,7 +9,7 @@ from simulator.errors import InputError, unknown_name
 from simulator.machine.machine import Machine
 from simulator.plugins.registry import look_up, registered
 from simulator.plugins.source import Source
-from traces.opening import SAMPLE, is_sample, open_trace
+from traces.opening import SAMPLES, is_sample, open_trace
 
 WORKLOAD = "workload."
 
@@ -38,7 +38,7 @@ def open_source(
         workload: Source = look_up("workload", word)().set(workload_changes)
         return workload
     if word.replace("-", "").isalnum() and not (Path(word).exists() or is_sample(word)):
-        raise unknown_name("file or workload", word, [*registered("workload"), SAMPLE])
+        raise unknown_name("file or workload", word, [*registered("workload"), *SAMPLES])
     return open_trace(word, format, **reading)
 
 

@@ -27,7 +27,7 @@ Output = Annotated[Path, Argument(metavar="OUT", help="The file to write.")]
 Thread = Annotated[int | None, Option(metavar="N", help="Keep only this thread, counting from 0.")]
 STANDARD_ERROR = 2
 FILTERING = {True: ", filtered by a cache", False: "", None: ", perhaps filtered by a cache"}
-KNOWLEDGE = ("instructions", "pcs", "sizes", "branches", "dependences", "times")
+KNOWLEDGE = ("instructions", "pcs", "sizes", "branches", "dependences", "registers", "times")
 
 
 def _region(trace: Source, fast_forward: int, limit: int | None, thread: int | None) -> Source:

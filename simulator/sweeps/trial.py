@@ -26,6 +26,10 @@ class _StandIn(Source):
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         kinds = np.array([Kind.FETCH, Kind.LOAD] if self.traits.fetches else [Kind.LOAD], np.uint8)
         block = Block(kinds, np.zeros(len(kinds), np.uint64), np.ones(len(kinds), np.uint16))
+        if self.traits.registers:
+            block = dataclasses.replace(
+                block, registers=np.zeros_like(block.address), instruction=np.zeros_like(kinds)
+            )
         return skip_steps([block], self.traits, start)
 
 

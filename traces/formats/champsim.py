@@ -2,19 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import ClassVar, Final
+from typing import ClassVar
 
 import numpy as np
 
 from simulator import InputError
-from simulator.compiler import Struct, Vector, compiled, inlined, word_at
+from simulator.compiler import Vector, compiled, inlined, unlikely, word_at
 from simulator.plugins import (
     BRANCH_SHIFT,
     FIELD_MASK,
-    FLAGS,
-    MOVES_STACK,
-    PC,
-    STACK_POINTER,
     Block,
     BranchKind,
     Kind,
@@ -23,11 +19,10 @@ from simulator.plugins import (
 )
 from traces.file import TraceFile
 from traces.format import StreamFormat
-from traces.formats._champsim_layout import IS_BRANCH, REGISTERS, SOURCES, TAKEN, Layout
+from traces.formats._champsim_layout import IS_BRANCH, REGISTERS, SOURCES, TAKEN, Layout, classify
 from traces.parsing.binary import batches, head_records
 from traces.parsing.columns import BLOCK_RECORDS, ColumnPool, Columns
 
-MOST_ACCESSES = 8  # of one record, in either layout
 NEARBY = 4096  # bytes between one PC and the next
 MOST = 0.75  # of the first records
 POSSIBLE = 0.25  # the fit of records that break no rule, but could as well be another tool's
@@ -36,98 +31,61 @@ POSSIBLE = 0.25  # the fit of records that break no rule, but could as well be a
 STANDARD, CLOUDSUITE = Layout(64, 2, 16), Layout(96, 4, 24)
 _OTHER_LAYOUT = {STANDARD: (CLOUDSUITE, "cloudsuite"), CLOUDSUITE: (STANDARD, "champsim")}
 
-# What each register number is, as a bit, so that an instruction's registers can be or-ed.
-_STACK, _FLAGS, _PC, _OTHER = 1, 2, 4, 8
-_ROLES = np.full(256, _OTHER, np.uint8)
-_ROLES[[0, STACK_POINTER, FLAGS, PC]] = 0, _STACK, _FLAGS, _PC
-
-
-def _branch_kind(reads: int, writes: int) -> BranchKind:
-    """ChampSim's rule, as the record's own flag misses some branches."""
-    if not writes & _PC:
-        return BranchKind.NONE
-    if reads in (0, _PC):
-        return BranchKind.JUMP
-    if reads == _OTHER:
-        return BranchKind.INDIRECT_JUMP
-    if writes & _STACK and reads & _STACK:
-        if not reads & _PC:
-            return BranchKind.RETURN
-        if not reads & _FLAGS:
-            return BranchKind.INDIRECT_CALL if reads & _OTHER else BranchKind.CALL
-    return BranchKind.CONDITIONAL  # and all else whose direction ChampSim takes from the record
-
-
-def _instruction(reads: int, writes: int, accesses_or_flagged: int) -> int:
-    """Only plain arithmetic with another register moves the stack by an unknown amount."""
-    fixed = accesses_or_flagged or writes & _PC or not reads & _OTHER
-    moves_stack = MOVES_STACK if writes & _STACK and fixed else 0
-    return _branch_kind(reads, writes) << BRANCH_SHIFT | moves_stack
-
-
-_SHAPE = (16, 16, 2)
-_INSTRUCTIONS = np.array([_instruction(*at) for at in np.ndindex(_SHAPE)], np.uint8).reshape(_SHAPE)
-
-
-class Decoder(Struct):
-    instructions: int = 0
-    record_bytes: Final[int]
-    destinations: Final[int]
-    stores: Final[int]
-
-
-@inlined
-def _roles(registers: int) -> int:
-    """Of the four registers in the low bytes."""
-    low = _ROLES[registers & 255] | _ROLES[registers >> 8 & 255]
-    return low | _ROLES[registers >> 16 & 255] | _ROLES[registers >> 24 & 255]
+_KINDS = np.full((len(BranchKind), 2), Kind.FETCH, np.uint8)  # [branch kind, taken]
+_KINDS[BranchKind.CONDITIONAL] = Kind.BRANCH_NOT_TAKEN, Kind.BRANCH_TAKEN
 
 
 @inlined
 def _put_accesses(
     data: Vector[np.uint8], at: int, slots: int, kind: int, out: Columns, row: int
 ) -> int:
-    """An unused slot is written and then overwritten, which is quicker than a test."""
-    for slot in range(slots):
-        address = word_at(data, at + 8 * slot)
-        out.kind[row], out.address[row] = kind, address
-        row += address != 0
+    """The first slot is written even if unused, as no predictor could guess whether it is."""
+    address, others = word_at(data, at), 0
+    out.kind[np.uint64(row)], out.address[np.uint64(row)] = kind, address
+    row += address != 0
+    for slot in range(1, slots):
+        others |= word_at(data, at + 8 * slot)
+    if unlikely(others != 0):
+        for slot in range(1, slots):
+            out.kind[row], out.address[row] = kind, word_at(data, at + 8 * slot)
+            row += out.address[row] != 0
     return row
 
 
 @inlined
-def _decode_one(data: Vector[np.uint8], at: int, decoder: Decoder, out: Columns, first: int) -> int:
-    slots, stores = decoder.destinations, at + decoder.stores
-    written = word_at(data, at + REGISTERS) & (1 << 8 * slots) - 1
-    read = word_at(data, at + REGISTERS + slots) & (1 << 8 * SOURCES) - 1
-    row = _put_accesses(data, stores + 8 * slots, SOURCES, Kind.LOAD, out, first + 1)
-    row = _put_accesses(data, stores, slots, Kind.STORE, out, row)
-
-    accesses_or_flagged = (row > first + 1) | data[at + IS_BRANCH]
-    instruction = _INSTRUCTIONS[_roles(read), _roles(written), accesses_or_flagged]
-    conditional = instruction >> BRANCH_SHIFT & FIELD_MASK == BranchKind.CONDITIONAL
-    direction = Kind.BRANCH_TAKEN if data[at + TAKEN] else Kind.BRANCH_NOT_TAKEN
-    out.kind[first] = direction if conditional else Kind.FETCH
-    out.address[first] = word_at(data, at)
-    out.registers[first] = read | written << 8 * SOURCES
-    out.instruction[first] = instruction
+def _decode_as(
+    data: Vector[np.uint8], count: int, out: Columns, record_bytes: int, slots: int, stores: int
+) -> int:
+    """Returns the rows filled, or ~n if record n is not ChampSim's."""
+    row = 0
+    for record in range(count):
+        at, first = record * record_bytes, np.uint64(row)
+        flags = word_at(data, at + IS_BRANCH)
+        flagged, taken = flags & 255, flags >> 8 * (TAKEN - IS_BRANCH) & 255
+        if unlikely(flagged | taken > 1):
+            return ~record
+        written = word_at(data, at + REGISTERS) & (1 << 8 * slots) - 1
+        read = word_at(data, at + REGISTERS + slots) & (1 << 8 * SOURCES) - 1
+        end = _put_accesses(data, at + stores + 8 * slots, SOURCES, Kind.LOAD, out, row + 1)
+        end = _put_accesses(data, at + stores, slots, Kind.STORE, out, end)
+        instruction = classify(read, written, (end > row + 1) | flagged)
+        out.kind[first] = _KINDS[instruction >> BRANCH_SHIFT & FIELD_MASK, taken]
+        out.address[first] = word_at(data, at)
+        out.registers[first] = read | written << 8 * SOURCES
+        out.instruction[first] = instruction
+        row = end
     return row
+
+
+# With a layout's numbers as constants, the loops over slots disappear.
+@compiled
+def _decode_standard(data: Vector[np.uint8], count: int, out: Columns) -> int:
+    return _decode_as(data, count, out, STANDARD[0], STANDARD[1], STANDARD[2])
 
 
 @compiled
-def _decode(data: Vector[np.uint8], count: int, decoder: Decoder, out: Columns) -> int:
-    """Returns the rows filled, or -1 at a record that is not ChampSim's."""
-    row = 0
-    for at in range(0, count * decoder.record_bytes, decoder.record_bytes):
-        decoder.instructions += 1
-        if data[at + IS_BRANCH] | data[at + TAKEN] > 1:
-            return -1
-        for access in range(row + 1, row + 1 + MOST_ACCESSES):
-            out.registers[access] = out.instruction[access] = 0
-        row = _decode_one(data, at, decoder, out, row)
-    for index in range(row):
-        out.size[index] = 1
-    return row
+def _decode_cloudsuite(data: Vector[np.uint8], count: int, out: Columns) -> int:
+    return _decode_as(data, count, out, CLOUDSUITE[0], CLOUDSUITE[1], CLOUDSUITE[2])
 
 
 def _like_instructions(records: Vector[np.uint8], layout: Layout) -> Vector[np.bool_]:
@@ -183,14 +141,17 @@ class Champsim(StreamFormat):
             )
 
     def read(self) -> Iterator[Block]:
-        decoder = Decoder(**self.layout._asdict())
-        most = BLOCK_RECORDS // (1 + MOST_ACCESSES)
-        pool = ColumnPool()
-        for data, count in batches(self.file, self.layout.record_bytes, most):
+        decode = _decode_standard if self.layout == STANDARD else _decode_cloudsuite
+        widest = 1 + SOURCES + self.layout.destinations
+        pool, done = ColumnPool(), 0
+        for data, count in batches(self.file, self.layout.record_bytes, BLOCK_RECORDS // widest):
             out = pool.take()
-            if (rows := _decode(data, count, decoder, out)) < 0:
-                place = f"{self.file.label}, record {decoder.instructions}"
+            out.registers[: count * widest] = out.instruction[: count * widest] = 0
+            if (rows := decode(data, count, out)) < 0:
+                place = f"{self.file.label}, record {done + ~rows + 1}"
                 raise InputError(f"{place}: not a ChampSim record, whose branch flags are 0 or 1")
+            out.size[:rows] = 1
+            done += count
             yield out.block(rows, registers=True)
 
     @classmethod

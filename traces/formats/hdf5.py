@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
 from simulator.plugins import Block, Source, Traits, Turns, skip_steps
-from traces.checks import check_records
+from traces.checks import check_records, check_registers, check_traits
 from traces.file import ARCHIVES, TraceFile
 from traces.format import Format
-from traces.parsing.columns import DTYPES
+from traces.parsing.columns import DTYPES, REGISTER_COLUMNS
 
-NAME, VERSION = "archsim-trace", 1
+NAME, VERSION = "archsim-trace", 2
+REGISTER_TRAITS = ("registers", "address_registers")  # they and their columns need version 2
 # Long chunks compress better and decode faster, but every thread holds a few in memory.
 LONGEST_CHUNK, SHORTEST_CHUNK = 2**18, 2**14
 # Levels of zstd. Shorter chunks gain little from effort, and a short trace can afford the most.
@@ -59,6 +60,11 @@ class Hdf5(Format, Source):
             self._outcomes = dict(json.loads(stored.attrs.get("outcomes", "{}")))
             plan = self._outcomes.get("sample")  # the only mark of slices in the earliest files
             self.traits = Traits(**{"sliced": isinstance(plan, dict) and "picks" in plan} | typed)
+            if version < VERSION and not known.keys().isdisjoint(REGISTER_TRAITS):
+                raise ValueError(f"registers need format version {VERSION}, and it has {version}")
+            check_traits(self.traits, file.label)
+            # Any column of these names in a version 1 file is its author's own.
+            self._columns = [n for n in DTYPES if version == VERSION or n not in REGISTER_COLUMNS]
             self.threads = len(stored["threads"])
             self.has_order = "order" in stored
             if not self.threads:
@@ -97,7 +103,7 @@ class Hdf5(Format, Source):
             yield from skip_steps(self._rows(group, row), self.traits, start - step)
 
     def _rows(self, group: Any, first: int) -> Iterator[Block]:
-        columns = {name: group[name] for name in DTYPES if name in group}
+        columns = {name: group[name] for name in self._columns if name in group}
         shape, chunks = columns["kind"].shape, columns["kind"].chunks or (LONGEST_CHUNK,)
         for name, column in columns.items():
             if column.dtype != DTYPES[name] or column.shape != shape[:1]:
@@ -109,6 +115,7 @@ class Hdf5(Format, Source):
         for row in range(first, shape[0], rows):
             block = Block(**{name: column[row : row + rows] for name, column in columns.items()})
             check_records(block, self.file.label, row)
+            check_registers(block, self.traits, self.file.label, row)
             self.share_read = (row + len(block)) / shape[0]
             yield block
 
@@ -187,9 +194,11 @@ class _Table:
 
 def _write_thread(group: Any, source: Source, thread: int, out: Hdf5Output) -> None:
     chunk = max(LONGEST_CHUNK >> (source.threads - 1).bit_length(), SHORTEST_CHUNK)
-    table = _Table(group, {name: DTYPES[name] for name in ("kind", "address", "size")}, chunk)
+    names = ("kind", "address", "size", *(REGISTER_COLUMNS if source.traits.registers else ()))
+    table = _Table(group, {name: DTYPES[name] for name in names}, chunk)
     index = [(0, 0)]
     for block in source.blocks(thread):
+        check_registers(block, source.traits, source.name, table.stored + table.held)
         for full in table.extend(block.columns()):
             out.check()
             row, step = index[-1]
@@ -204,6 +213,7 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
     import h5py
 
     source.require_filtering_known()
+    check_traits(source.traits, source.name)
     with (
         atomic_output(path, source.files()) as partial,
         Hdf5Output(partial) as out,
@@ -222,13 +232,14 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
                     out.check()
             table.flush()
         traits = dataclasses.asdict(source.traits)
-        if not source.traits.fetches_only:
-            del traits["fetches_only"]  # archsim 0.1 refuses a trait that it does not know
+        for name in ("fetches_only", *REGISTER_TRAITS):
+            if not traits[name]:
+                del traits[name]  # earlier releases refuse a trait that they do not know
         stored.create_group("traits").attrs.update(traits)
         # Last, so that what a killed process leaves behind is not taken for a trace.
         stored.attrs.update(
             source=np.bytes_(source.name.encode(errors="replace")),
             outcomes=np.bytes_(json.dumps(dict(source.outcomes()))),
-            version=VERSION,
+            version=VERSION if source.traits.registers else 1,
             format=np.bytes_(NAME),
         )

@@ -9,7 +9,16 @@ from simulator.plugins import Block, Traits
 
 BLOCK_RECORDS = 2**17
 LARGEST_SIZE = 2**16 - 1
-DTYPES = {"kind": "u1", "address": "<u8", "size": "<u2", "pc": "<u8", "dependence": "u1"}
+DTYPES = {
+    "kind": "u1",
+    "address": "<u8",
+    "size": "<u2",
+    "pc": "<u8",
+    "dependence": "u1",
+    "registers": "<u8",
+    "instruction": "u1",
+}
+REGISTER_COLUMNS = ("registers", "instruction")
 
 
 def sized_accesses(fetches: bool) -> Traits:

@@ -116,6 +116,9 @@ def _deal(dealer: Dealer, given: Columns, row: int, end: int) -> tuple[int, int]
             pages.pc[dealer.place[at]] = given.pc[row + at]
         for at in range(count if len(given.dependence) else 0):
             pages.dependence[dealer.place[at]] = given.dependence[row + at]
+        for at in range(count if len(given.registers) else 0):
+            pages.registers[dealer.place[at]] = given.registers[row + at]
+            pages.instruction[dealer.place[at]] = given.instruction[row + at]
         _note_turns(dealer, given, row, count)
         row += count
         if count < batch:

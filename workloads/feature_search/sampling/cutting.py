@@ -4,6 +4,9 @@ A gap keeps only its branches, and the accesses that miss in a direct-mapped fil
 its lines. Far from a window the filter stands for an L1, whose hits the lower levels never see.
 Near one it has the sets of an L1, so that what it drops would change nothing there under LRU. One
 COMPUTE record stands for a gap's dropped steps, so that every window keeps its place.
+
+In a source with registers, a branch's target is the next fetch. So a gap also keeps jumps, calls
+and returns, and the fetch that follows any taken branch.
 """
 
 from collections.abc import Iterator
@@ -13,7 +16,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.compiler import NONE, Struct, Table, Vector, compiled, inlined, outlined, shift_right
-from simulator.plugins import Block, Kind, Operation, Source, is_access, is_fetch, is_flush, is_step
+from simulator.plugins import (
+    BRANCH_SHIFT,
+    FIELD_MASK,
+    Block,
+    Kind,
+    Operation,
+    Source,
+    is_access,
+    is_fetch,
+    is_flush,
+    is_step,
+)
 
 # A line's entry is the top bits of its product with one of these. The first hashes, or arrays that
 # lie a power of two apart would evict each other at every access. The second leaves 64 plain sets.
@@ -22,6 +36,8 @@ FAR_INDEX, NEAR_INDEX = -0x61C8864680B583EB, 1 << 64 - 6
 NEAR = 30_000  # steps before a window
 LOAD, STORE, FETCH = Kind.LOAD.value, Kind.STORE.value, Kind.FETCH.value
 FOREVER = 2**62
+ADDED, EARLIER = -1, -2  # in place of a row: a record made here, and a fetch of an earlier block
+BRANCH_BITS = FIELD_MASK << BRANCH_SHIFT
 
 
 class Warming(NamedTuple):
@@ -40,6 +56,7 @@ class _Cutter(Struct):
     thins: Final[bool]
     fetches: Final[bool]
     tags: Table[np.int64]  # [LOAD, STORE or FETCH, entry]: the line on which it changes nothing
+    instruction: Vector[np.uint8]  # the column of the block being cut, or empty
     kind: Vector[np.uint8]  # the records kept from one block
     address: Vector[np.int64]
     size: Vector[np.uint16]
@@ -51,6 +68,8 @@ class _Cutter(Struct):
     owed: int = 0  # steps dropped since the last window
     held_pc: int = 0  # a dropped fetch, which is needed after all if one of its accesses is kept
     held_size: int = NONE
+    held_row: int = EARLIER
+    owes_target: bool = False  # the latest fetch was a taken branch, and was kept
 
 
 @inlined
@@ -58,6 +77,12 @@ def _keep(cutter: _Cutter, kind: int, address: int, size: int, row: int) -> None
     at = cutter.kept
     cutter.kind[at], cutter.address[at], cutter.size[at], cutter.row[at] = kind, address, size, row
     cutter.kept += 1
+
+
+@inlined
+def _branches(cutter: _Cutter, row: int) -> bool:
+    """Whether it is a branch of any kind, in a source that tells them apart."""
+    return len(cutter.instruction) > 0 and cutter.instruction[np.uint64(row)] & BRANCH_BITS != 0
 
 
 @inlined
@@ -110,7 +135,7 @@ def _drop_hits(
     while row < end:
         at = np.uint64(row)
         kind = int(kinds[at])
-        if not (kind == LOAD) | (kind == STORE) | (kind == FETCH):
+        if not (kind == LOAD) | (kind == STORE) | (kind == FETCH) or _branches(cutter, row):
             break
         line, last = _lines(cutter, addresses[at], sizes[at])
         differs = cutter.tags[kind, _entry(cutter, line)] ^ line
@@ -123,6 +148,7 @@ def _drop_hits(
     cutter.steps, cutter.owed = cutter.steps + steps, cutter.owed + steps
     if last_fetch != NONE:
         cutter.held_pc, cutter.held_size = addresses[last_fetch], sizes[last_fetch]
+        cutter.held_row = last_fetch
     return row
 
 
@@ -141,6 +167,7 @@ def _take(cutter: _Cutter, kind: int, address: int, size: int, row: int) -> None
         keep = False
     elif fetch:
         keep = _changes_filter(cutter, FETCH, address, size) or kind != FETCH
+        keep |= _branches(cutter, row)
     elif is_access(kind):
         keep = _changes_filter(cutter, STORE if kind == STORE else LOAD, address, size)
     else:
@@ -148,15 +175,19 @@ def _take(cutter: _Cutter, kind: int, address: int, size: int, row: int) -> None
     if cutter.steps > start:
         keep = True
         if cutter.owed:
-            _keep(cutter, Kind.COMPUTE, cutter.owed, Operation.INTEGER, row)
+            _keep(cutter, Kind.COMPUTE, cutter.owed, Operation.INTEGER, ADDED)
             cutter.owed = 0
+    if fetch:
+        keep |= cutter.owes_target
+        cutter.owes_target = keep and _branches(cutter, row) and kind != Kind.BRANCH_NOT_TAKEN
     if steps:
+        cutter.held_row = row
         cutter.held_pc, cutter.held_size = address, size if fetch and not keep else NONE
     if not keep:
         cutter.owed += steps
         return
     if cutter.held_size != NONE:
-        _keep(cutter, FETCH, cutter.held_pc, cutter.held_size, row)
+        _keep(cutter, FETCH, cutter.held_pc, cutter.held_size, cutter.held_row)
         cutter.owed, cutter.held_size = cutter.owed - 1, NONE
     _keep(cutter, kind, address, size, row)
 
@@ -168,12 +199,20 @@ def _cut(
     cutter.kept, row = 0, 0
     while row < len(kinds):
         _take(cutter, kinds[row], addresses[row], sizes[row], row)
-        row = _drop_hits(cutter, kinds, addresses, sizes, row + 1)
+        row += 1
+        if not cutter.owes_target:
+            row = _drop_hits(cutter, kinds, addresses, sizes, row)
 
 
 def _room(records: int) -> dict[str, Any]:
     dtypes = {"kind": np.uint8, "address": np.int64, "size": np.uint16, "row": np.int64}
     return {name: np.empty(records, dtype) for name, dtype in dtypes.items()}
+
+
+def _gather(column: NDArray[Any], rows: NDArray[np.int64], earlier: Any) -> NDArray[Any]:
+    kept = column.take(rows, mode="clip")
+    kept[rows == ADDED], kept[rows == EARLIER] = 0, earlier
+    return kept
 
 
 def cut(
@@ -188,21 +227,28 @@ def cut(
         thins=warming.line > 0,
         fetches=source.traits.fetches,
         tags=np.full((3, 2**ENTRY_BITS), NONE),
+        instruction=np.zeros(0, np.uint8),
         **_room(0),
     )
+    held: dict[str, Any] = {}  # the other columns of the held fetch
     for block in source.blocks():
         # Each window may add a COMPUTE record, and the previous block's last fetch may return.
         for name, column in _room(len(block) + len(begins) + 1).items():
             setattr(cutter, name, column)
+        if block.instruction is not None:
+            cutter.instruction = block.instruction
         _cut(cutter, block.kind, block.address.view(np.int64), block.size)
+        others = {n: c for n, c in block.columns().items() if n not in ("kind", "address", "size")}
         if kept := cutter.kept:
             rows = cutter.row[:kept]
             yield Block(
                 cutter.kind[:kept].copy(),
                 cutter.address[:kept].astype(np.uint64),
                 cutter.size[:kept].copy(),
-                None if block.pc is None else block.pc[rows],
-                None if block.dependence is None else block.dependence[rows],
+                **{n: _gather(column, rows, held.get(n, 0)) for n, column in others.items()},
             )
+        if cutter.held_row != EARLIER:
+            held = {name: column[cutter.held_row] for name, column in others.items()}
+            cutter.held_row = EARLIER
         if cutter.window == len(begins):
             return

@@ -3,14 +3,28 @@
 import dataclasses
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError, read_ahead
 from simulator.compiler import Struct, Table, Vector, compiled, inlined, popcount, shift_right
-from simulator.plugins import Block, Kind, Operation, Source, is_access, is_fetch, is_step
+from simulator.plugins import (
+    FIELD_MASK,
+    MOVES_STACK,
+    PC,
+    STACK_POINTER,
+    Block,
+    Kind,
+    Operation,
+    Source,
+    is_access,
+    is_branch,
+    is_fetch,
+    is_load,
+    is_step,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +50,7 @@ MAX_SLICES = 2**21
 LINE_BITS, PAGE_BITS = 6, 12
 PROBES = 5  # direct-mapped tag arrays: the first has 64 lines, and each next one 8 times as many
 BURST_GAP = 64  # misses that are fewer steps apart than this are likely to overlap
+FURTHEST = 255  # loads back that a value still counts as a load's, as in the `dependence` column
 
 
 class _Probe(Struct):
@@ -54,6 +69,14 @@ class _Probe(Struct):
     spent: int = 0  # instructions of the current COMPUTE record that earlier slices took
     next_pc: int = 0
     last_address: int = 0
+    # Where registers give the dependences. Loads are numbered from 1, and 0 is none.
+    address_registers: Final[bool]
+    fed_by: Vector[np.int64]  # [register]: the latest load that its value came from
+    loads: int = 0
+    inputs: int = 0  # the same for all that the current instruction reads,
+    result: int = 0  # and for what it writes, once its own loads are counted
+    written: int = 0  # its registers, a byte each
+    moves_stack: bool = False
 
 
 @inlined
@@ -111,16 +134,55 @@ def _access(probe: _Probe, store: bool, address: int) -> None:
 
 
 @inlined
+def _count_class(probe: _Probe, operation: int, count: int) -> None:
+    if operation == Operation.MULTIPLY:
+        probe.counts[probe.row, MULTIPLIES] += count
+    elif operation == Operation.FLOAT:
+        probe.counts[probe.row, FLOATS] += count
+    elif operation != Operation.INTEGER:
+        probe.counts[probe.row, DIVIDES] += count
+
+
+@inlined
+def _latest_load(probe: _Probe, registers: int) -> int:
+    """That feeds any of the four registers in the low bytes."""
+    latest = 0
+    for slot in range(4):
+        latest = max(latest, probe.fed_by[registers >> 8 * slot & 255])
+    return latest
+
+
+@inlined
+def _follow_registers(probe: _Probe, kind: int, registers: int, instruction: int) -> None:
+    """Count the record if it is an access or a conditional branch that needs a recent load."""
+    needed = 0
+    if is_fetch(kind):
+        # The previous instruction writes only now, as its loads had to see the old values.
+        stack = probe.fed_by[STACK_POINTER]
+        for slot in range(4):
+            probe.fed_by[probe.written >> 8 * slot & 255] = probe.result
+        if probe.moves_stack:
+            probe.fed_by[STACK_POINTER] = stack
+        probe.fed_by[0] = probe.fed_by[PC] = 0  # no register, and a predicted one
+        probe.inputs = probe.result = _latest_load(probe, registers)
+        probe.written, probe.moves_stack = registers >> 32, instruction & MOVES_STACK != 0
+        _count_class(probe, instruction & FIELD_MASK, 1)
+        needed = probe.inputs if is_branch(kind) else 0
+    elif is_load(kind):
+        needed = _latest_load(probe, registers) if probe.address_registers else probe.inputs
+    elif kind == Kind.STORE:
+        needed = probe.result
+    probe.counts[probe.row, DEPENDENT] += (needed > 0) & (probe.loads - needed < FURTHEST)
+    if is_load(kind):
+        probe.loads = probe.result = probe.loads + 1
+
+
+@inlined
 def _compute(probe: _Probe, operation: int, count: int) -> bool:
     """Take what fits in the slice, and say whether that was all."""
     taken = min(count - probe.spent, probe.slice_end - probe.steps)
     probe.steps += taken
-    if operation == Operation.MULTIPLY:
-        probe.counts[probe.row, MULTIPLIES] += taken
-    elif operation == Operation.FLOAT:
-        probe.counts[probe.row, FLOATS] += taken
-    elif operation != Operation.INTEGER:
-        probe.counts[probe.row, DIVIDES] += taken
+    _count_class(probe, operation, taken)
     probe.spent = 0 if probe.spent + taken == count else probe.spent + taken
     return probe.spent == 0
 
@@ -132,6 +194,8 @@ def _scan(
     addresses: Vector[np.int64],
     sizes: Vector[np.uint16],
     dependences: Vector[np.uint8],
+    registers: Vector[np.int64],
+    instructions: Vector[np.uint8],
     at: int,
 ) -> int:
     """Count records from `at` until they end or `counts` is full, and return where that was."""
@@ -154,6 +218,8 @@ def _scan(
             continue
         if len(dependences):
             probe.counts[probe.row, DEPENDENT] += dependences[index] != 0
+        elif len(registers):
+            _follow_registers(probe, kind, registers[index], instructions[index])
         at += 1
     return at
 
@@ -200,6 +266,20 @@ def _early_blocks(source: Source, thread: int) -> Iterator[Block]:
         yield from read_ahead(blocks, reader, 3) if source.reads_ahead else blocks
 
 
+def _scanned(block: Block) -> list[NDArray[Any]]:
+    """The columns that `_scan` takes. Those that the block lacks are empty."""
+    dtypes = {
+        "kind": "u1",
+        "address": "i8",
+        "size": "u2",
+        "dependence": "u1",
+        "registers": "i8",
+        "instruction": "u1",
+    }
+    columns = block.columns()
+    return [columns.get(name, np.zeros(0, dtype)).view(dtype) for name, dtype in dtypes.items()]
+
+
 def _count(
     source: Source, thread: int, length: int, longest: int, room: int
 ) -> tuple[int, NDArray[np.int64]]:
@@ -213,10 +293,11 @@ def _count(
         last_miss=np.full(PROBES, -BURST_GAP),
         counts=np.zeros((room, len(FEATURES)), np.int64),
         slice_end=length,
+        address_registers=source.traits.address_registers,
+        fed_by=np.zeros(256, np.int64),
     )
     for block in _early_blocks(source, thread):
-        needs = np.zeros(0, np.uint8) if block.dependence is None else block.dependence
-        columns, done = (block.kind, block.address.view(np.int64), block.size, needs), 0
+        columns, done = _scanned(block), 0
         while (done := _scan(probe, *columns, done)) < len(block):
             counts = probe.counts
             if probe.length < longest:
