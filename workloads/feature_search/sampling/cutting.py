@@ -24,6 +24,7 @@ from simulator.plugins import (
     Operation,
     Source,
     is_access,
+    is_branch,
     is_fetch,
     is_flush,
     is_step,
@@ -166,7 +167,7 @@ def _take(cutter: _Cutter, kind: int, address: int, size: int, row: int) -> None
     if cutter.steps <= start - cutter.reach:
         keep = False
     elif fetch:
-        keep = _changes_filter(cutter, FETCH, address, size) or kind != FETCH
+        keep = _changes_filter(cutter, FETCH, address, size) or is_branch(kind)
         keep |= _branches(cutter, row)
     elif is_access(kind):
         keep = _changes_filter(cutter, STORE if kind == STORE else LOAD, address, size)
