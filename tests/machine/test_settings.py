@@ -98,6 +98,11 @@ moves("joules.memory", "energy.memory_", {"read_nj": 1, "write_nj": 1, "standby_
 ELSEWHERE = {
     "lead",  # needs a race for a line: tests/engine/coherence/test_coherence.py
     "memory.page_mapping",  # takes no threads: tests/engine/cache/test_caches.py
+    # These need targets: tests/engine/core/test_predictor.py
+    *(f"core.{key}" for key in ("btb_entries", "btb_ways", "btb_key", "predicted_branches")),
+    *(f"core.{key}" for key in ("return_stack", "call_lengths")),
+    *(f"core.indirect_{key}" for key in ("entries", "history")),
+    "core.checking",  # changes no statistic
     "dvs.rules",  # test_stored_files.py
     "l1i.shared",  # changes only together with l1d.shared
     *(f"{level}.checking" for level in ("l1", "l1i", "l1d", "l2", "l3")),  # changes no statistic
