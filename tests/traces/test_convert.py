@@ -4,7 +4,7 @@ import pytest
 
 from simulator import InputError
 from simulator.plugins import Kind
-from tests.traces.helpers import FETCH, LOAD, STORE, champsim, column, gem5, opened, rows
+from tests.traces.helpers import FETCH, LOAD, STORE, champsim, column, gem5, opened, rows, unpacked
 from traces import from_arrays, open_trace, sample_trace, write_trace
 
 LACKEY = "I  00000401,3\n L ffffffffffffffc0,16\nI  00000404,2\n S 00000010,8\nI  00000406,1\n"
@@ -44,8 +44,15 @@ def test_champsim_keeps_branches_and_dependences(tmp_path, suffix):
     kind, dependence = zip(*loop * 20_000, strict=True)
     source = from_arrays(range(1, len(kind) + 1), kind, dependence=dependence)
     write_trace(source, out := tmp_path / f"out{suffix}")
-    columns = ["kind", "address", "dependence"]
-    assert rows(open_trace(out), columns=columns) == rows(source, columns=columns)
+    found, loads, fed_by = [], 0, {}
+    for each, address, registers in rows(open_trace(out), columns=["kind", "address", "registers"]):
+        if each not in (LOAD, STORE):
+            read, written = unpacked(registers)
+            back = max((loads + 1 - fed_by[r] for r in read if r in fed_by), default=0)
+        found.append((each, address, 0 if each == FETCH else back))
+        if each == LOAD:
+            fed_by[written[0]] = loads = loads + 1
+    assert found == rows(source, columns=["kind", "address", "dependence"])
 
 
 def test_champsim_from_a_source_without_fetches(tmp_path):

@@ -51,7 +51,8 @@ _INSTRUCTIONS = np.array([_instruction(*at) for at in np.ndindex(_SHAPE)], np.ui
 
 
 @inlined
-def _roles(registers: int) -> int:
+def roles_of(registers: int) -> int:
+    """Of the four registers in the low bytes."""
     low = ROLES[registers & 255] | ROLES[registers >> 8 & 255]
     return low | ROLES[registers >> 16 & 255] | ROLES[registers >> 24 & 255]
 
@@ -59,4 +60,4 @@ def _roles(registers: int) -> int:
 @inlined
 def classify(read: int, written: int, accesses_or_flagged: int) -> int:
     """A record's `instruction` byte. `read` and `written` hold a register in each low byte."""
-    return _INSTRUCTIONS[_roles(read), _roles(written), accesses_or_flagged]
+    return _INSTRUCTIONS[roles_of(read), roles_of(written), accesses_or_flagged]

@@ -34,6 +34,7 @@ from traces.formats._champsim_layout import (
     TAKEN,
     Layout,
     classify,
+    roles_of,
 )
 from traces.parsing.columns import Columns
 
@@ -121,12 +122,14 @@ def _put_registers(writer: Writer, kind: int, registers: int, instruction: int) 
     branch, slots = instruction >> BRANCH_SHIFT & FIELD_MASK, writer.destinations
     read, written = registers & (1 << 8 * SOURCES) - 1, shift_right(registers, 8 * SOURCES)
     record = writer.count - 1
-    # As Pin's tracer does, this flags neither calls nor returns.
-    flagged = BranchKind.CONDITIONAL <= branch <= BranchKind.INDIRECT_JUMP
+    seen = classify(read, written, 0) >> BRANCH_SHIFT & FIELD_MASK
+    fits = seen == branch and written >> 8 * slots == 0
+    # Pin's tracer flags neither calls nor returns, nor a system call, which only writes the PC.
+    system_call = fits and kind == Kind.BRANCH_NOT_TAKEN and not roles_of(read) & IS_PC
+    flagged = BranchKind.CONDITIONAL <= branch <= BranchKind.INDIRECT_JUMP and not system_call
     writer.records[record, IS_BRANCH] = flagged
     writer.records[record, TAKEN] = flagged and kind != Kind.BRANCH_NOT_TAKEN
-    seen = classify(read, written, 0) >> BRANCH_SHIFT & FIELD_MASK
-    if seen == branch and written >> 8 * slots == 0:
+    if fits:
         for slot in range(slots + SOURCES):
             writer.records[record, REGISTERS + slot] = (written | read << 8 * slots) >> 8 * slot
         return

@@ -22,8 +22,6 @@ from tests.traces.helpers import (
 )
 from traces import TraceFile, open_trace
 
-SP, FLAGS, IP = 6, 25, 26
-
 
 @pytest.mark.parametrize(("format", "slots"), [("champsim", 2), ("cloudsuite", 4)])
 def test_champsim_checks_every_slot(tmp_path, format, slots):
@@ -38,56 +36,6 @@ def test_champsim_checks_every_slot(tmp_path, format, slots):
     other = "champsim" if slots == 4 else "cloudsuite"
     with pytest.raises(InputError, match=f"--format {format}"):
         open_trace(tmp_path / "trace", other)
-
-
-def dependences(tmp_path, *records):
-    found = rows(opened(tmp_path, b"".join(records), "champsim"), columns=["kind", "dependence"])
-    return [(kind, back) for kind, back in found if kind != FETCH]
-
-
-def test_champsim_follows_values_through_registers(tmp_path):
-    assert dependences(
-        tmp_path,
-        champsim(1, writes=[3], loads=[8]),
-        champsim(2, writes=[4], loads=[8]),
-        champsim(3, writes=[5, FLAGS], reads=[3]),  # arithmetic on the first load
-        champsim(4, writes=[7], reads=[5], loads=[8]),
-        champsim(5, writes=[IP], reads=[IP, FLAGS], taken=1),
-        champsim(6, reads=[3, 4], stores=[16]),  # the later of two
-        champsim(7, writes=[3, FLAGS]),  # a constant
-        champsim(8, reads=[3], loads=[8], stores=[8]),
-        champsim(9, writes=[IP], reads=[IP, FLAGS]),
-    ) == [
-        (LOAD, 0), (LOAD, 0), (LOAD, 2), (Kind.BRANCH_TAKEN, 3), (STORE, 2), (LOAD, 0), (STORE, 1),
-        (Kind.BRANCH_NOT_TAKEN, 0),
-    ]  # fmt: skip
-
-
-def test_champsim_follows_a_value_through_a_store(tmp_path):
-    assert dependences(
-        tmp_path,
-        champsim(1, writes=[3], loads=[8]),
-        champsim(2, reads=[3], stores=[16]),
-        champsim(3, loads=[24]),
-        champsim(4, loads=[16]),
-    ) == [(LOAD, 0), (STORE, 1), (LOAD, 0), (LOAD, 2)]
-
-
-def test_champsim_pops_do_not_wait_for_each_other(tmp_path):
-    pop = champsim(1, writes=[SP, 3], reads=[SP], loads=[8])
-    grow = champsim(2, writes=[SP], reads=[SP, 3])  # by an amount that was loaded
-    assert [back for _, back in dependences(tmp_path, pop, pop, grow, pop, pop)] == [0, 0, 1, 2]
-
-
-@pytest.mark.parametrize(("between", "back"), [(254, 255), (255, 0)])
-def test_champsim_forgets_a_distant_load(tmp_path, between, back):
-    records = [champsim(1, writes=[3], loads=[8]), *[champsim(2, loads=[8])] * between]
-    assert dependences(tmp_path, *records, champsim(3, reads=[3], loads=[8]))[-1] == (LOAD, back)
-
-
-def test_champsim_jumps_calls_and_returns_are_not_conditional(tmp_path):
-    shapes = [([IP], []), ([IP], [3]), ([IP, SP], [IP, SP]), ([IP, SP], [SP])]
-    assert dependences(tmp_path, *(champsim(1, w, r, taken=1) for w, r in shapes)) == []
 
 
 def test_champsim_loads_alone_are_not_taken_for_cloudsuite(tmp_path):

@@ -124,7 +124,7 @@ def replace(stored, name, values):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda f: f.attrs.update(version=2), "version 2, and this archsim reads up to version 1"),
+        (lambda f: f.attrs.update(version=3), "version 3, and this archsim reads up to version 2"),
         (lambda f: f.attrs.pop("format"), "not an archsim trace"),
         (lambda f: f.pop("threads/0/size"), "damaged"),
         (lambda f: f["traits"].attrs.update(colour=1), "damaged"),

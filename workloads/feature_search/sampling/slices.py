@@ -266,18 +266,17 @@ def _early_blocks(source: Source, thread: int) -> Iterator[Block]:
         yield from read_ahead(blocks, reader, 3) if source.reads_ahead else blocks
 
 
-def _scanned(block: Block) -> list[NDArray[Any]]:
+def _scanned(block: Block) -> tuple[Any, Any, Any, Any, Any, Any]:
     """The columns that `_scan` takes. Those that the block lacks are empty."""
-    dtypes = {
-        "kind": "u1",
-        "address": "i8",
-        "size": "u2",
-        "dependence": "u1",
-        "registers": "i8",
-        "instruction": "u1",
-    }
-    columns = block.columns()
-    return [columns.get(name, np.zeros(0, dtype)).view(dtype) for name, dtype in dtypes.items()]
+    no_words, no_bytes = np.zeros(0, np.int64), np.zeros(0, np.uint8)
+    return (
+        block.kind,
+        block.address.view(np.int64),
+        block.size,
+        no_bytes if block.dependence is None else block.dependence,
+        no_words if block.registers is None else block.registers.view(np.int64),
+        no_bytes if block.instruction is None else block.instruction,
+    )
 
 
 def _count(
