@@ -7,80 +7,76 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError
-from simulator.compiler import VALUE, HashTable, Vector, add_row, compiled, row_of, shift_right
+from simulator.compiler import VALUE, HashTable, Vector, add_row, compiled, shift_right
 from simulator.plugins import Block, Kind, Source, Traits, is_branch, is_fetch, is_flush, is_load
 
 PAGE_BYTES = 4096
-# A line's state: the first thread that touched it as data, from 1, above these flags.
-CODE, DATA, WRITTEN, SHARED, OWNER_SHIFT = 1, 2, 4, 8, 4
-_USES = np.zeros(256, np.int64)
-_USES[[*filter(is_fetch, Kind)]] = CODE
-_USES[[*filter(is_load, Kind)]] = DATA
-_USES[[Kind.STORE, Kind.WRITEBACK]] = DATA | WRITTEN
-_LARGEST_ACCESS = 2**16  # lines, at a byte each
+# A row of the footprint's table covers up to 64 neighbouring lines of one page. Its values are
+# masks of those lines, and then the last thread to touch any. EARLIER is other threads' data.
+CODE, READ, WRITTEN, SHARED, EARLIER, THREAD = range(VALUE, VALUE + 6)
+_MASK_OF = np.zeros(256, np.int64)  # by kind; 0 for one that touches nothing
+_MASK_OF[[*filter(is_fetch, Kind)]] = CODE
+_MASK_OF[[*filter(is_load, Kind)]] = READ
+_MASK_OF[[Kind.STORE, Kind.WRITEBACK]] = WRITTEN
+_ROOM = 2**11  # more rows than the largest access needs
 
 
 @compiled
 def _touch(
     table: HashTable,
     line_shift: int,
+    row_shift: int,
     thread: int,
     kind: Vector[np.uint8],
     address: Vector[np.int64],
     size: Vector[np.uint16],
 ) -> int:
-    """Returns how many records it took before the table was half full."""
-    for row in range(len(kind)):
-        if 2 * table.count > len(table.rows):
-            return row
-        use = _USES[kind[row]]
-        first = shift_right(address[row], line_shift)
-        within = address[row] - (first << line_shift)
-        for offset in range(((within + size[row] - 1) >> line_shift) + 1 if use else 0):
-            entry = row_of(table, first + offset, 0)
-            state = table.rows[entry, VALUE]
-            if not state:
-                add_row(table, first + offset, 0)
-            if use & DATA and not state & DATA:
-                state |= (thread + 1) << OWNER_SHIFT
-            elif use & DATA and state >> OWNER_SHIFT != thread + 1:
-                state |= SHARED
-            table.rows[entry, VALUE] = state | use
+    """Threads come one after another. Returns how many records the table had room for."""
+    rows = table.rows
+    for record in range(len(kind)):
+        if 2 * table.count > len(rows):
+            return record
+        mask, first = _MASK_OF[kind[record]], shift_right(address[record], line_shift)
+        within = address[record] - (first << line_shift)
+        for offset in range(((within + size[record] - 1) >> line_shift) + 1 if mask else 0):
+            line = first + offset
+            row, bit = add_row(table, shift_right(line, row_shift), 0), 1 << (line & 63)
+            if rows[row, THREAD] != thread:
+                rows[row, THREAD], rows[row, EARLIER] = thread, rows[row, READ] | rows[row, WRITTEN]
+            rows[row, mask] |= bit
+            rows[row, SHARED] |= bit & rows[row, EARLIER] if mask != CODE else 0
     return len(kind)
 
 
-class _Footprint:
-    def __init__(self, line_bytes: int) -> None:
-        self.line_bytes = line_bytes
-        self.table = HashTable.empty(_LARGEST_ACCESS)  # each line's state
+def _add_block(table: HashTable, line_bytes: int, thread: int, block: Block) -> None:
+    shifts = line_bytes.bit_length() - 1, _lines_per_row(line_bytes).bit_length() - 1
+    while len(block):
+        table.make_room(_ROOM)
+        taken = _touch(table, *shifts, thread, block.kind, block.address.view(np.int64), block.size)
+        block = block[taken:]
 
-    def add(self, thread: int, block: Block) -> None:
-        shift = self.line_bytes.bit_length() - 1
-        while len(block):
-            self.table.make_room(_LARGEST_ACCESS)
-            addresses = block.address.view(np.int64)
-            block = block[_touch(self.table, shift, thread, block.kind, addresses, block.size) :]
 
-    def stats(self, threads: int) -> dict[str, int]:
-        touched, _, states = self.table.entries()
+def _lines_per_row(line_bytes: int) -> int:
+    return min(PAGE_BYTES // line_bytes, 64)
 
-        def lines(flags: int) -> int:
-            return int(np.count_nonzero(states & flags == flags))
 
-        stats = {
-            "footprint.bytes": len(touched) * self.line_bytes,
-            "footprint.data_lines": lines(DATA),
-            "footprint.written_lines": lines(WRITTEN),
-            "footprint.pages": len(np.unique(touched // (PAGE_BYTES // self.line_bytes))),
-        }
-        if lines(CODE):
-            stats["footprint.code_lines"] = lines(CODE)
-        if threads > 1:
-            stats |= {
-                "sharing.lines": lines(SHARED),
-                "sharing.written_lines": lines(SHARED | WRITTEN),
-            }
-        return stats
+def _footprint(table: HashTable, line_bytes: int, threads: int) -> dict[str, int]:
+    def lines(masks: NDArray[np.uint64]) -> int:
+        return int(np.bitwise_count(masks).sum())
+
+    code, read, written, shared = table.rows.view(np.uint64).T[CODE:EARLIER]
+    rows_per_page = PAGE_BYTES // line_bytes // _lines_per_row(line_bytes)
+    stats = {
+        "footprint.bytes": lines(code | read | written) * line_bytes,
+        "footprint.data_lines": lines(read | written),
+        "footprint.written_lines": lines(written),
+        "footprint.pages": len(np.unique(table.entries()[0] // rows_per_page)),
+    }
+    if lines(code):
+        stats["footprint.code_lines"] = lines(code)
+    if threads > 1:
+        stats |= {"sharing.lines": lines(shared), "sharing.written_lines": lines(shared & written)}
+    return stats
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,15 +117,15 @@ def summarise(source: Source, line_bytes: int = 64) -> Summary:
     if not 0 < line_bytes <= PAGE_BYTES or line_bytes.bit_count() != 1:
         raise InputError(f"a line is a power of two up to {PAGE_BYTES} bytes, not {line_bytes}")
     source.require_whole()
-    footprint = _Footprint(line_bytes)
+    touched = HashTable.empty(_ROOM, values=6)
     records = np.zeros((source.threads, len(Kind)), np.int64)
     steps = [0] * source.threads
     for thread in range(source.threads):
         for block in source.blocks(thread):
             records[thread] += np.bincount(block.kind, minlength=len(Kind))
             steps[thread] += block.total_steps(source.traits)
-            footprint.add(thread, block)
+            _add_block(touched, line_bytes, thread, block)
     stats = {"threads": source.threads} | _counts(records.sum(axis=0), sum(steps), source.traits)
     per_thread = [_counts(*each, source.traits) for each in zip(records, steps, strict=True)]
-    stats |= footprint.stats(source.threads)
+    stats |= _footprint(touched, line_bytes, source.threads)
     return Summary(source.name, source.traits, line_bytes, stats, per_thread)
