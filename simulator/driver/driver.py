@@ -17,6 +17,7 @@ from simulator.engine.cache.wiring import Placement, Wiring
 from simulator.engine.chip import AT_REST, CHECK_IN, EXHAUSTED, NEEDS_RECORDS, NEEDS_TURNS
 from simulator.engine.clock import NEVER
 from simulator.engine.core.state import IDLE, UNTIMED, Core
+from simulator.engine.dram.system import postpone_refresh
 from simulator.engine.fastpath.choice import choose_fast_paths, choose_streaks
 from simulator.engine.loop import advance
 from simulator.engine.mmu.paging import PageMap
@@ -90,20 +91,13 @@ class Driver:
                 )
         latest = max(map(time_of_core, self.chip.cores))
         if timed and not self.chip.timed and self.machine.dram:
-            self._postpone_refresh(latest - self._last_switch)
+            postpone_refresh(self.chip.memory.dram, latest - self._last_switch)
         self._last_switch = latest
         for core in self.chip.cores:
             note_switch(self.chip, core)
         self.chip.timed = timed
         self.chip.ordered = not timed and self._order is not None
         choose_streaks(self.chip)
-
-    def _postpone_refresh(self, gap: int) -> None:
-        """DRAM does not age in a functional stretch, where refresh would close all its rows."""
-        dram = self.chip.memory.dram
-        for channel in dram.channels:
-            channel.scheduler.devices.refresh_cycle += gap // dram.period
-            channel.scheduler.devices.refresh_due += gap // dram.period
 
     def advance(self, pause: int) -> int:
         """Run until a core is at its stop or end, all reach the pause, or all is at rest."""

@@ -14,6 +14,8 @@ from simulator.settings.units import Bytes, Duration
 DEVICES = Path(__file__).with_name("devices")
 ADDRESS_FIELDS = ("row", "rank", "bank", "group", "column", "channel")
 MOST_BANKS = 64  # in a channel: the scheduler keeps one bit for each
+STANDARD_ONLY = ["page_policy", "scheduler", "row_hit_cap", "idle_drain", "bank_queue", "CWL"]
+STANDARD_ONLY += ["tRTP", "tWR", "tWTR_S", "tWTR_L", "tCCD_S", "tRRD_S", "tRRD_L", "tFAW", "tRTRS"]
 
 
 class Device(NamedTuple):
@@ -136,6 +138,9 @@ class DramSettings(Datasheet):
 
     device: str = setting("ddr4-3200", "The datasheet: ddr-800, ddr3-1600 or ddr4-3200.")
     channels: int = setting(1, "Channels, each with its own controller.", ge=1, le=64)
+    controller: Literal["standard", "champsim"] = setting(
+        "standard", "One that issues commands under the datasheet's timings, or ChampSim's."
+    )
     controller_latency: Duration = setting(
         0, "Time that the chip adds to each request, in front of the controller.", le=10**12
     )
@@ -158,6 +163,7 @@ class DramSettings(Datasheet):
     address_map: str = setting(
         ":".join(ADDRESS_FIELDS), "The fields of an address, from the highest bits to the lowest."
     )
+    xor_row: bool = setting(False, "XOR the row's bits into the bank, group and channel.")
 
     def _values(self) -> dict[str, Any]:
         return _datasheet(self.device).given() | self.given()
@@ -166,7 +172,8 @@ class DramSettings(Datasheet):
     def part(self) -> Device:
         """The device, with this machine's changes."""
         values = self._values()
-        derived = {"tRC": values["tRAS"] + values["tRP"], "turnaround": values["tRTRS"]}
+        turnaround = values["tRAS" if self.controller == "champsim" else "tRTRS"]
+        derived = {"tRC": values["tRAS"] + values["tRP"], "turnaround": turnaround}
         return Device(**(derived | values))
 
     def unused(self) -> dict[str, str]:
@@ -175,6 +182,8 @@ class DramSettings(Datasheet):
             unused["row_hit_cap"] = "only fr-fcfs with open pages lets row hits overtake"
         if not self.refresh:
             unused |= dict.fromkeys(("tRFC", "tREFI", "IDD5AB"), "refresh is off")
+        if self.controller == "champsim":
+            unused |= dict.fromkeys(STANDARD_ONLY, "ChampSim's controller has no such rule")
         return unused
 
     @property
@@ -222,6 +231,13 @@ def _check_geometry(device: Device) -> None:
 def _check_timing(device: Device, settings: DramSettings) -> None:
     if device.tRC < device.tRAS + device.tRP:
         raise ValueError(f"tRC = {device.tRC} is less than tRAS + tRP")
+    if settings.controller == "standard":
+        _check_commands(device, settings)
+    elif settings.refresh and device.tREFI <= device.tRFC:
+        raise ValueError(f"tREFI = {device.tREFI} leaves no time for requests after tRFC")
+
+
+def _check_commands(device: Device, settings: DramSettings) -> None:
     for name in ("tWTR", "tCCD", "tRRD"):
         short, long = getattr(device, f"{name}_S"), getattr(device, f"{name}_L")
         if device.bank_groups == 1 and getattr(settings, f"{name}_S") not in (None, long):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from simulator.engine.dram.banks import refresh_while_idle
+from simulator.engine.dram.banks import Devices, refresh_while_idle
+from simulator.engine.dram.champsim import refresh_before
 from simulator.engine.dram.controller import Channel
 from simulator.engine.dram.system import Dram
 from simulator.machine.dram import Device, DramSettings
@@ -47,8 +48,9 @@ def counters(dram: Dram, now: int) -> dict[str, Any]:
     """Counts up to a time, summed over channels. Two snapshots can be subtracted."""
     cycle = max(-(-now // dram.period), dram.cycle)
     counts: collections.Counter[str] = collections.Counter()
-    for channel in dram.channels:
-        counts.update(_channel_counts(channel, cycle))
+    for number, channel in enumerate(dram.channels):
+        devices = _refreshed(dram, number, min(cycle, channel.next_cycle))
+        counts.update(_channel_counts(channel, devices, cycle))
     # DRAM may lag behind the cores, and finishes posted writes after them. So bandwidth is taken
     # over each bus's own time: up to where every burst that is counted ends, and no other begins.
     reached = min(cycle, dram.next_event // dram.period)
@@ -57,13 +59,22 @@ def counters(dram: Dram, now: int) -> dict[str, Any]:
     return {**counts, "bytes": moved, "bus_cycles": np.array(bus_cycles)}
 
 
-def _channel_counts(channel: Channel, cycle: int) -> dict[str, int]:
-    scheduler, devices = channel.scheduler, channel.scheduler.devices
-    idle_until = min(cycle, channel.next_cycle)
-    if devices.refresh_cycle < idle_until:
-        # On a copy, because a request may yet arrive in the stretch that looks idle.
-        devices = copy.deepcopy(devices)
-        refresh_while_idle(devices, idle_until)
+def _refreshed(dram: Dram, number: int, idle_until: int) -> Devices:
+    """Catch up on a copy, because a request may yet arrive in the stretch that looks idle."""
+    devices = dram.channels[number].scheduler.devices
+    if devices.refresh_cycle >= idle_until:
+        return devices
+    if dram.is_champsim:
+        refreshed = copy.deepcopy(dram.champsim[number].refreshed)
+        refresh_before(refreshed, idle_until)
+        return refreshed.devices
+    devices = copy.deepcopy(devices)
+    refresh_while_idle(devices, idle_until)
+    return devices
+
+
+def _channel_counts(channel: Channel, devices: Devices, cycle: int) -> dict[str, int]:
+    scheduler = channel.scheduler
     ranks = [devices.ranks[number] for number in range(len(devices.ranks))]
     owners = {
         channel: ("reads", "writes", "read_cycles", "forwarded_reads", "merged_requests"),

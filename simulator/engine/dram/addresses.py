@@ -1,6 +1,6 @@
 """Which channel, bank and row hold an address."""
 
-from simulator.compiler import Struct, inlined, shift_right
+from simulator.compiler import Struct, inlined, outlined, shift_right, trailing_zeros, unlikely
 from simulator.machine.dram import DramSettings
 
 
@@ -17,6 +17,7 @@ class AddressMap(Struct):
     groups: int
     banks_per_group: int
     rows: int
+    xor_row: bool
 
 
 def build_address_map(settings: DramSettings, line_bytes: int) -> AddressMap:
@@ -41,8 +42,19 @@ def build_address_map(settings: DramSettings, line_bytes: int) -> AddressMap:
         groups=device.bank_groups,
         banks_per_group=device.banks_per_group,
         rows=device.rows,
+        xor_row=settings.xor_row,
         **shifts,
     )
+
+
+@outlined
+def _fold(value: int, bits: int) -> int:
+    """The XOR of all its slices of so many bits."""
+    folded = 0
+    while value and bits:
+        folded ^= value & ((1 << bits) - 1)
+        value >>= bits
+    return folded
 
 
 @inlined
@@ -59,4 +71,10 @@ def locate(fields: AddressMap, address: int) -> tuple[int, int, int]:
     group = (address >> fields.group_shift) & (fields.groups - 1)
     bank = (address >> fields.bank_shift) & (fields.banks_per_group - 1)
     row = (address >> fields.row_shift) & (fields.rows - 1)
+    if unlikely(fields.xor_row):
+        folded = _fold(row, trailing_zeros(fields.groups * fields.banks_per_group))
+        group ^= folded & (fields.groups - 1)
+        bank ^= folded >> trailing_zeros(fields.groups)
+        if fields.channels % 2 == 0:
+            channel ^= _fold(row, 1)
     return channel, (rank * fields.groups + group) * fields.banks_per_group + bank, row

@@ -74,7 +74,7 @@ class Devices(Struct):
     groups_per_rank: int
     bus_gaps: Table[np.int64]  # [2 * group + is a write, 2 * later group + is a write]
     window_ends: Table[np.int64]  # of tFAW, for each rank's last four activates
-    refresh_interval: int  # from one rank's refresh to the next rank's
+    refresh_interval: int  # from one rank's refresh to the next rank's, if they take turns
     refresh_due: int
     refresh_rank: int = 0
     refresh_cycle: int  # of the next thing that refresh does
@@ -115,7 +115,8 @@ def build_devices(settings: DramSettings) -> Devices:
     np.fill_diagonal(relations, SAME_GROUP)
     gaps = _bus_gaps(device)
     direct = ("tRCD", "tRP", "tRAS", "tRC", "tRTP", "tRRD_S", "tRRD_L", "tFAW", "tRFC")
-    interval = device.tREFI // device.ranks if settings.refresh else NO_CYCLE
+    turns = 1 if settings.controller == "champsim" else device.ranks
+    interval = device.tREFI // turns if settings.refresh else NO_CYCLE
     return Devices(
         timing=Timing(
             write_to_precharge=device.CWL + device.burst_cycles + device.tWR,
@@ -148,28 +149,35 @@ def _record(devices: Devices, cycle: int, command: int, number: int) -> None:
 
 
 @inlined
+def open_row(devices: Devices, number: int, row: int, cycle: int) -> None:
+    """What an activate leaves behind, apart from its delays."""
+    bank = devices.banks[number]
+    rank = devices.ranks[bank.rank]
+    bank.row, bank.accesses = row, 0
+    _record(devices, cycle, ACTIVATE, number)
+    rank.activates += 1
+    if rank.open_banks == 0 and cycle > rank.open_until:
+        rank.open_cycles += rank.open_until - rank.open_from
+        rank.open_from = cycle
+    rank.open_banks += 1
+
+
+@inlined
 def activate(devices: Devices, number: int, row: int, cycle: int) -> None:
     timing, bank = devices.timing, devices.banks[number]
-    bank.row, bank.accesses = row, 0
     bank.access_at = cycle + timing.tRCD
     bank.precharge_at = cycle + timing.tRAS
     bank.activate_at = cycle + timing.tRC
-    _record(devices, cycle, ACTIVATE, number)
 
     rank = devices.ranks[bank.rank]
     devices.window_ends[bank.rank, rank.activates & 3] = cycle + timing.tFAW
-    rank.activates += 1
+    open_row(devices, number, row, cycle)
     window_end = devices.window_ends[bank.rank, rank.activates & 3]
     first = bank.rank * devices.groups_per_rank
     for other in range(first, first + devices.groups_per_rank):
         gap = timing.tRRD_L if other == bank.group else timing.tRRD_S
         group = devices.groups[other]
         group.activate_at = max(group.activate_at, cycle + gap, window_end)
-
-    if rank.open_banks == 0 and cycle > rank.open_until:
-        rank.open_cycles += rank.open_until - rank.open_from
-        rank.open_from = cycle
-    rank.open_banks += 1
 
 
 @inlined

@@ -97,7 +97,7 @@ def plan(channel: Channel) -> None:
 
 
 @inlined
-def _answer(channel: Channel, index: int, done: int) -> None:
+def answer(channel: Channel, index: int, done: int) -> None:
     request = channel.pool.requests[index]
     request.done = done
     channel.reads += 1
@@ -132,7 +132,7 @@ def _admit(channel: Channel, cycle: int) -> None:
         release(pool, index)
     elif earlier.write:
         channel.forwarded_reads += 1
-        _answer(channel, index, cycle + 1)
+        answer(channel, index, cycle + 1)
     else:
         channel.merged_requests += 1
         channel.repeats += 1
@@ -148,7 +148,7 @@ def _complete(channel: Channel, index: int, cycle: int) -> None:
         release(pool, index)
         return
     while index != NO_REQUEST:
-        _answer(channel, index, cycle + channel.scheduler.devices.timing.read_to_data_end)
+        answer(channel, index, cycle + channel.scheduler.devices.timing.read_to_data_end)
         index = pool.requests[index].repeat
         channel.repeats -= index != NO_REQUEST
 

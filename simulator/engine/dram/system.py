@@ -4,6 +4,12 @@ from simulator.compiler import NONE, Struct, compiled, inlined, outlined, shift_
 from simulator.engine.clock import NEVER
 from simulator.engine.dram.addresses import AddressMap, build_address_map, locate
 from simulator.engine.dram.banks import NO_CYCLE
+from simulator.engine.dram.champsim import (
+    ChampSimController,
+    arrive,
+    build_champsim,
+    run_champsim_cycle,
+)
 from simulator.engine.dram.controller import MOST_REPEATS, Channel, build_channel, plan, run_cycle
 from simulator.engine.dram.requests import (
     NO_REQUEST,
@@ -21,6 +27,8 @@ from simulator.machine.dram import DramSettings
 
 class Dram(Struct):
     channels: tuple[Channel, ...]
+    is_champsim: bool
+    champsim: tuple[ChampSimController, ...]  # which then run the channels
     fields: AddressMap
     pool: Pool
     answered: Queue
@@ -46,14 +54,21 @@ def build_dram(settings: DramSettings, line_bytes: int, capacity: int) -> Dram:
     queued = settings.read_queue + settings.write_buffer + device.banks * settings.bank_queue
     pool = build_pool(capacity, settings.channels * (queued + MOST_REPEATS + 2))
     answered = Queue()
+    channels = tuple(build_channel(settings, pool, answered) for _ in range(settings.channels))
+    bursts, is_champsim = (
+        max(line_bytes // device.burst_bytes, 1),
+        settings.controller == "champsim",
+    )
     return Dram(
-        channels=tuple(build_channel(settings, pool, answered) for _ in range(settings.channels)),
+        channels=channels,
+        is_champsim=is_champsim,
+        champsim=tuple(build_champsim(settings, each, bursts) for each in channels if is_champsim),
         fields=build_address_map(settings, line_bytes),
         pool=pool,
         answered=answered,
         period=device.tCK,
         line_shift=line_bytes.bit_length() - 1,
-        bursts=max(line_bytes // device.burst_bytes, 1),
+        bursts=bursts,
         capacity=capacity,
     )
 
@@ -84,10 +99,13 @@ def submit_in_cycle(dram: Dram, address: int, write: bool, arrival: int, token: 
     dram.submitted += 1
     dram.backlog += 1
     channel = dram.channels[number]
-    channel.unmoved_writes += write
     channel.cycle = max(channel.cycle, dram.cycle)
-    channel.arrivals = meld(dram.pool, channel.arrivals, index)
-    plan(channel)
+    if dram.is_champsim:
+        arrive(dram.champsim[number], index)
+    else:
+        channel.unmoved_writes += write
+        channel.arrivals = meld(dram.pool, channel.arrivals, index)
+        plan(channel)
     _find_next_event(dram)
 
 
@@ -107,7 +125,10 @@ def run_until(dram: Dram, horizon: int) -> tuple[int, int]:
         if dram.answered.length == 0:
             channel = dram.channels[dram.next_channel]
             dram.cycle = channel.next_cycle
-            dram.backlog -= run_cycle(channel)
+            if dram.is_champsim:
+                dram.backlog -= run_champsim_cycle(dram.champsim[dram.next_channel])
+            else:
+                dram.backlog -= run_cycle(channel)
         index = dram.answered.head
         if index != NO_REQUEST:
             remove(dram.pool, dram.answered, index, NO_REQUEST)
@@ -122,6 +143,8 @@ def run_until(dram: Dram, horizon: int) -> tuple[int, int]:
 @compiled
 def flush_writes(dram: Dram) -> None:
     """Have the following events issue every write submitted so far, however few they are."""
+    if dram.is_champsim:  # it writes whenever no read waits
+        return
     for number in range(len(dram.channels)):
         channel = dram.channels[number]
         channel.flushing, channel.flush_order = channel.unmoved_writes, dram.submitted
@@ -148,5 +171,13 @@ def next_refresh(dram: Dram, address: int) -> int:
     """Of an address's rank. It may be past: an idle channel catches up only when next used."""
     number, bank, _ = locate(dram.fields, address)
     devices = dram.channels[number].scheduler.devices
-    turns = (devices.banks[bank].rank - devices.refresh_rank) % len(devices.ranks)
+    rank = 0 if dram.is_champsim else devices.banks[bank].rank
+    turns = (rank - devices.refresh_rank) % len(devices.ranks)
     return (devices.refresh_due + turns * devices.refresh_interval) * dram.period
+
+
+def postpone_refresh(dram: Dram, gap: int) -> None:
+    """DRAM does not age in a functional stretch, where refresh would close all its rows."""
+    for channel in dram.channels:
+        channel.scheduler.devices.refresh_cycle += gap // dram.period
+        channel.scheduler.devices.refresh_due += gap // dram.period

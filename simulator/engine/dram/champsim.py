@@ -1,0 +1,315 @@
+"""ChampSim's controller, for one channel. It has no commands: a bank takes one request, has its
+data ready after a delay that depends on its open row, and is held until the burst has ended.
+
+A cycle admits, ends a burst, turns the bus, begins a burst and starts a request, in that order.
+Cycles in which none of these can happen are never visited, and refresh is done in arrears.
+"""
+
+from simulator.compiler import Rows, Struct, inlined, least, outlined, trailing_zeros, unlikely
+from simulator.engine.dram.banks import CLOSED, NO_CYCLE, PRECHARGE, Devices, open_row, precharge
+from simulator.engine.dram.controller import MOST_REPEATS, Channel, answer
+from simulator.engine.dram.requests import (
+    NO_REQUEST,
+    Queue,
+    add_pending,
+    append,
+    drop_pending,
+    find_pending,
+    meld,
+    release,
+    remove,
+)
+from simulator.machine.dram import MOST_BANKS, DramSettings
+
+
+class Direction(Struct):
+    """The reads, or the writes."""
+
+    queues: Rows[Queue]  # for each bank, those that have not started
+    limit: int
+    arrivals: int = NO_REQUEST  # the root of a heap
+    admitted: int = 0  # each keeps its place until its burst ends
+    waiting: int = 0  # a bit for each bank whose queue is not empty
+
+
+class Service(Struct):
+    """What a bank is doing."""
+
+    request: int = NO_REQUEST
+    found_row: int = CLOSED  # when the request started
+    ready: int = 0  # its data, for the bus
+    refresh_end: int = 0
+    owes_refresh: bool = False
+
+
+class Refreshed(Struct):
+    """All that refresh changes, so that statistics can catch up on a copy."""
+
+    devices: Devices
+    services: Rows[Service]
+
+
+class ChampSimController(Struct):
+    channel: Channel  # for its pool, counters and next cycle
+    devices: Devices
+    reads: Direction
+    writes: Direction
+    services: Rows[Service]
+    refreshed: Refreshed
+    high_watermark: int
+    low_watermark: int
+    CL: int
+    line_cycles: int  # on the bus
+    group_gap: int
+    turnaround: int
+    writing: bool = False
+    busy: int = 0  # a bit for each bank with a request
+    turns: int = 0  # places handed out in the order of age
+    bus_bank: int = 0
+    burst_end: int = NO_CYCLE  # while a burst is on the bus
+    turned_at: int = 0  # the end of the latest turn-around
+    work_cycle: int = NO_CYCLE  # of the next event other than an admission
+
+
+def build_champsim(settings: DramSettings, channel: Channel, bursts: int) -> ChampSimController:
+    device = settings.part
+    devices, services = channel.scheduler.devices, Rows(Service, device.banks)
+    return ChampSimController(
+        channel=channel,
+        devices=devices,
+        reads=Direction(queues=Rows(Queue, device.banks), limit=settings.read_queue),
+        writes=Direction(queues=Rows(Queue, device.banks), limit=settings.write_buffer),
+        services=services,
+        refreshed=Refreshed(devices=devices, services=services),
+        high_watermark=max(settings.write_buffer * 7 // 8, 1),
+        low_watermark=settings.write_buffer * 6 // 8,
+        CL=device.CL,
+        line_cycles=bursts * device.burst_cycles,
+        group_gap=max(device.tCCD_L - device.burst_cycles, 0),
+        turnaround=device.turnaround,
+    )
+
+
+@inlined
+def _admission_cycle(channel: Channel, direction: Direction) -> int:
+    if direction.arrivals == NO_REQUEST or direction.admitted == direction.limit:
+        return NO_CYCLE
+    request = channel.pool.requests[direction.arrivals]
+    if channel.repeats == MOST_REPEATS and not request.write:
+        return NO_CYCLE
+    return max(request.arrival, channel.cycle)
+
+
+@inlined
+def _plan(control: ChampSimController) -> None:
+    channel = control.channel
+    read = _admission_cycle(channel, control.reads)
+    channel.next_cycle = min(read, _admission_cycle(channel, control.writes), control.work_cycle)
+
+
+@outlined
+def arrive(control: ChampSimController, index: int) -> None:
+    pool = control.channel.pool
+    direction = control.writes if pool.requests[index].write else control.reads
+    direction.arrivals = meld(pool, direction.arrivals, index)
+    _plan(control)
+
+
+@inlined
+def _enqueue(control: ChampSimController, direction: Direction, index: int) -> None:
+    request = control.channel.pool.requests[index]
+    request.turn = control.turns
+    control.turns += 1
+    append(control.channel.pool, direction.queues[request.bank], index)
+    direction.waiting |= 1 << request.bank
+
+
+@inlined
+def _admit(control: ChampSimController, direction: Direction, cycle: int) -> int:
+    channel, pool, count = control.channel, control.channel.pool, 0
+    while _admission_cycle(channel, direction) <= cycle:
+        index = direction.arrivals
+        request = pool.requests[index]
+        direction.arrivals = meld(pool, request.next, request.right)
+        count += 1
+        found = find_pending(pool, request.line)
+        earlier = pool.requests[found]
+        if found == NO_REQUEST or (request.write and not earlier.write):
+            add_pending(pool, index)
+            direction.admitted += 1
+            _enqueue(control, direction, index)
+        elif request.write:
+            channel.merged_requests += 1
+            channel.writes += 1
+            release(pool, index)
+        elif earlier.write:
+            channel.forwarded_reads += 1
+            answer(channel, index, cycle)
+        else:
+            channel.merged_requests += 1
+            channel.repeats += 1
+            request.repeat, earlier.repeat = earlier.repeat, index
+    return count
+
+
+@inlined
+def _close(devices: Devices, number: int, cycle: int) -> None:
+    if devices.banks[number].row != CLOSED:
+        precharge(devices, number, PRECHARGE, cycle)
+
+
+@outlined
+def refresh_before(refreshed: Refreshed, until: int) -> None:
+    """Catch up on refreshes, however many. A busy bank takes its own when it is let go."""
+    devices, services = refreshed.devices, refreshed.services
+    rounds = (until - 1 - devices.refresh_due) // devices.refresh_interval + 1
+    latest = devices.refresh_due + (rounds - 1) * devices.refresh_interval
+    for number in range(len(services)):
+        service = services[number]
+        service.owes_refresh = service.request != NO_REQUEST
+        if not service.owes_refresh:
+            _close(devices, number, devices.refresh_due)
+            service.refresh_end = latest + devices.timing.tRFC
+    devices.refreshes += rounds * len(devices.ranks)
+    devices.refresh_due = devices.refresh_cycle = latest + devices.refresh_interval
+
+
+@inlined
+def _let_go(control: ChampSimController, number: int, cycle: int) -> int:
+    """Free a bank, and return the request that held it."""
+    service = control.services[number]
+    index, service.request = service.request, NO_REQUEST
+    control.busy &= ~(1 << number)
+    if service.owes_refresh:
+        _close(control.devices, number, cycle)
+        service.refresh_end, service.owes_refresh = cycle + control.devices.timing.tRFC, False
+    return index
+
+
+@inlined
+def _end_burst(control: ChampSimController, cycle: int) -> None:
+    channel, pool = control.channel, control.channel.pool
+    index = _let_go(control, control.bus_bank, cycle)
+    control.burst_end = NO_CYCLE
+    drop_pending(pool, index)
+    if pool.requests[index].write:
+        control.writes.admitted -= 1
+        channel.writes += 1
+        release(pool, index)
+        return
+    control.reads.admitted -= 1
+    while index != NO_REQUEST:
+        answer(channel, index, cycle)
+        index = pool.requests[index].repeat
+        channel.repeats -= index != NO_REQUEST
+
+
+@inlined
+def _must_turn(control: ChampSimController) -> bool:
+    reads, writes = control.reads.admitted, control.writes.admitted
+    if control.writing:
+        return writes == 0 or (reads > 0 and writes < control.low_watermark)
+    return writes >= control.high_watermark or (reads == 0 and writes > 0)
+
+
+@inlined
+def _turn(control: ChampSimController, cycle: int) -> None:
+    """Every request under way, except one on the bus, goes to the back of its queue."""
+    on_bus = control.burst_end != NO_CYCLE
+    banks = control.busy & ~(on_bus << control.bus_bank)
+    while banks:
+        number = trailing_zeros(banks)
+        banks &= banks - 1
+        if control.services[number].ready < cycle + control.CL:
+            _close(control.devices, number, cycle)
+        index = _let_go(control, number, cycle)
+        _enqueue(control, control.writes if control.writing else control.reads, index)
+    control.turned_at = (control.burst_end if on_bus else cycle) + control.turnaround
+    control.writing = not control.writing
+
+
+@inlined
+def _first_ready(control: ChampSimController) -> tuple[int, int]:
+    """When an idle bus can take its next burst, and from which bank."""
+    best, banks = NO_CYCLE * MOST_BANKS, control.busy
+    while banks:
+        number = trailing_zeros(banks)
+        banks &= banks - 1
+        best = least(best, control.services[number].ready * MOST_BANKS + number)
+    return max(best // MOST_BANKS, control.turned_at), best % MOST_BANKS
+
+
+@inlined
+def _begin_burst(control: ChampSimController, number: int, cycle: int) -> None:
+    devices, scheduler = control.devices, control.channel.scheduler
+    service = control.services[number]
+    request = control.channel.pool.requests[service.request]
+    group = devices.groups[devices.banks[number].group]
+    control.bus_bank = number
+    control.burst_end = devices.data_end = max(cycle, group.read_at) + control.line_cycles
+    group.read_at = cycle + control.line_cycles + control.group_gap  # for writes too
+    devices.write_bursts += request.bursts * request.write
+    devices.read_bursts += request.bursts * (not request.write)
+    scheduler.row_hits += service.found_row == request.row
+    scheduler.row_misses += service.found_row == CLOSED
+    scheduler.row_conflicts += CLOSED != service.found_row != request.row
+
+
+@inlined
+def _oldest_with_free_bank(control: ChampSimController, direction: Direction) -> tuple[int, int]:
+    """When it can start, and its bank. If that bank is refreshing, it holds up the others."""
+    best, banks = NO_CYCLE * MOST_BANKS, direction.waiting & ~control.busy
+    if banks == 0:
+        return NO_CYCLE, 0
+    while banks:
+        number = trailing_zeros(banks)
+        banks &= banks - 1
+        oldest = control.channel.pool.requests[direction.queues[number].head]
+        best = least(best, oldest.turn * MOST_BANKS + number)
+    return control.services[best % MOST_BANKS].refresh_end, best % MOST_BANKS
+
+
+@inlined
+def _start(control: ChampSimController, direction: Direction, number: int, cycle: int) -> None:
+    devices, pool = control.devices, control.channel.pool
+    service, queue = control.services[number], direction.queues[number]
+    service.request, service.found_row = queue.head, devices.banks[number].row
+    remove(pool, queue, queue.head, NO_REQUEST)
+    direction.waiting &= ~((queue.length == 0) << number)
+    control.busy |= 1 << number
+    service.ready = cycle + control.CL
+    row = pool.requests[service.request].row
+    if service.found_row != row:
+        service.ready += devices.timing.tRCD + devices.timing.tRP * (service.found_row != CLOSED)
+        _close(devices, number, cycle)
+        open_row(devices, number, row, cycle)
+
+
+@outlined
+def run_champsim_cycle(control: ChampSimController) -> int:
+    """Simulate the channel's `next_cycle`, and return how many requests it admitted."""
+    channel, cycle = control.channel, control.channel.next_cycle
+    if unlikely(control.devices.refresh_due <= cycle):
+        refresh_before(control.refreshed, cycle + 1)
+    admitted = _admit(control, control.writes, cycle) + _admit(control, control.reads, cycle)
+    if control.burst_end == cycle:
+        _end_burst(control, cycle)
+    if _must_turn(control):
+        _turn(control, cycle)
+    bus_cycle, bus_bank = control.burst_end, 0
+    if bus_cycle == NO_CYCLE:
+        bus_cycle, bus_bank = _first_ready(control)
+        if bus_cycle <= cycle:
+            _begin_burst(control, bus_bank, cycle)
+            bus_cycle = control.burst_end
+    direction = control.writes if control.writing else control.reads
+    start, number = _oldest_with_free_bank(control, direction)
+    if start <= cycle:
+        _start(control, direction, number, cycle)
+        start = _oldest_with_free_bank(control, direction)[0]
+        if control.burst_end == NO_CYCLE:
+            bus_cycle = min(bus_cycle, max(control.services[number].ready, control.turned_at))
+    channel.cycle = cycle + 1
+    control.work_cycle = max(min(start, bus_cycle), channel.cycle)
+    _plan(control)
+    return admitted
