@@ -24,6 +24,7 @@ class Lookup(Event):
     core: int = 0
     hit: bool = False
     prefetched: bool = False  # the first use of a line that it brought in
+    for_store: bool = False  # a store, or the read of its line from a level above
 
 
 class Prefetcher(CompiledPolicy):

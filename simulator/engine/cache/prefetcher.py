@@ -3,8 +3,9 @@
 from simulator.compiler import NONE, call_hook, compiled, inlined, shift_right
 from simulator.engine.cache.state import PREFETCHED, Cache, Request, is_own_prefetch
 from simulator.engine.chip import Chip
+from simulator.engine.coherence.protocol import MODIFIED
 from simulator.engine.timeline import may_be_after
-from simulator.plugins.replacement import WRITEBACK
+from simulator.plugins.replacement import WRITE, WRITEBACK
 
 
 @compiled
@@ -21,6 +22,7 @@ def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> N
         queue.late += chip.timed and may_be_after(arrival, time)
     lookup.line, lookup.address = shift_right(request.address, cache.line_shift), request.address
     lookup.kind, lookup.pc = request.kind, chip.cores[cache.core].pc
+    lookup.for_store = request.kind == WRITE or request.state == MODIFIED
     queue.asked_at = time
     call_hook(queue.on_access, lookup)
 
