@@ -10,7 +10,7 @@ from simulator.machine.machine import Machine
 
 
 def command(
-    name: Annotated[str, Argument(metavar="PRESET|FILE.toml")],
+    name: Annotated[str, Argument(metavar="PRESET|FILE")],
     changes: options.Changes = None,
     json: options.Json = False,
 ) -> None:

@@ -33,7 +33,8 @@ def share_option(help: str) -> Any:
 
 
 MachineName = Annotated[
-    str, Option("--machine", metavar="PRESET|FILE.toml", help="The machine to simulate.")
+    str,
+    Option("--machine", metavar="PRESET|FILE", help="A preset, a TOML file or ChampSim's JSON."),
 ]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")

@@ -45,6 +45,7 @@ class CacheSettings(Settings):
     partition: Counts | None = setting(None, "The ways that each core may fill, as in 8:4:2:2")
     write_back: bool = setting(True, "Keep written lines dirty, rather than write through")
     write_allocate: bool = setting(True, "A write miss brings the line in")
+    write_hits_promote: bool = setting(True, "The policy hears of writes and write-backs that hit")
     shared: bool = setting(..., "One cache for all cores; true only for l3 unless set")
     inclusion: Literal["non-inclusive", "inclusive", "exclusive"] = setting(
         "non-inclusive", "Relation to the levels above"

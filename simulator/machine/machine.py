@@ -1,4 +1,4 @@
-"""A whole machine, and the ways to make one: presets, TOML files and changes."""
+"""A whole machine, and the ways to make one: presets, files and changes."""
 
 import logging
 import operator
@@ -11,6 +11,7 @@ import pydantic
 
 from simulator.errors import InputError, unknown_name
 from simulator.machine.cache import CACHES, DEFAULT_LATENCY, CacheSettings
+from simulator.machine.champsim import read_champsim
 from simulator.machine.core import CoreSettings, TlbSettings
 from simulator.machine.dram import DramSettings
 from simulator.machine.memory import CoherenceSettings, MemorySettings
@@ -24,8 +25,10 @@ PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26
 MACHINE_FILE = (
     'A machine file is TOML, with sections such as [l1d] and lines such as size = "32KiB"; '
-    "`archsim machine` prints one to start from"
+    "`archsim machine` prints one to start from. The only JSON taken is a ChampSim configuration"
 )
+
+_log = logging.getLogger("archsim.machine")
 
 
 class Machine(Settings):
@@ -52,11 +55,16 @@ class Machine(Settings):
 
     @classmethod
     def load(cls, name: str | os.PathLike[str]) -> "Machine":
-        """A preset by name, or a TOML file."""
+        """A preset by name, a TOML file, or a ChampSim configuration."""
         path = presets().get(str(name).lower(), Path(name))
         if not path.suffix and not path.exists():
             raise unknown_name("machine", str(name), presets())
         try:
+            if imported := read_champsim(path):
+                machine = cls().set(imported.settings)
+                if imported.ignored:
+                    _log.warning("%s: cannot honour %s", path, ", ".join(imported.ignored))
+                return machine
             values = read_toml(path, MACHINE_FILE)
             base = str(values.pop("base", "")).lower()
             if base and base not in presets():
@@ -101,7 +109,7 @@ class Machine(Settings):
         idle = {k: why for k, why in self._idle_keys() if k in given and self._is_changed(k)}
         if idle and given >= dict(flatten(self.to_dict())).keys():
             for key, why in idle.items():
-                logging.getLogger("archsim.machine").warning("%s has no effect: %s", key, why)
+                _log.warning("%s has no effect: %s", key, why)
             given = given - idle.keys()
         super()._refuse_unused(given)
 
