@@ -5,21 +5,38 @@ A cycle admits, ends a burst, turns the bus, begins a burst and starts a request
 Cycles in which none of these can happen are never visited, and refresh is done in arrears.
 """
 
-from simulator.compiler import Rows, Struct, inlined, least, outlined, trailing_zeros, unlikely
+import numpy as np
+
+from simulator.compiler import (
+    Rows,
+    Struct,
+    Vector,
+    inlined,
+    least,
+    outlined,
+    trailing_zeros,
+    unlikely,
+)
 from simulator.engine.dram.banks import CLOSED, NO_CYCLE, PRECHARGE, Devices, open_row, precharge
 from simulator.engine.dram.controller import MOST_REPEATS, Channel, answer
 from simulator.engine.dram.requests import (
     NO_REQUEST,
+    Pool,
     Queue,
     add_pending,
-    append,
     drop_pending,
     find_pending,
+    insert_by_turn,
     meld,
     release,
     remove,
 )
 from simulator.machine.dram import MOST_BANKS, DramSettings
+
+# A request's turn is the cycle from which it has waited, above its slot in the queue. The slot is
+# inverted, as the highest goes first among requests of one age.
+SLOT_BITS = 10
+SLOT_MASK = 2**SLOT_BITS - 1
 
 
 class Direction(Struct):
@@ -27,8 +44,9 @@ class Direction(Struct):
 
     queues: Rows[Queue]  # for each bank, those that have not started
     limit: int
+    taken: Vector[np.int64]  # a bit for each slot
     arrivals: int = NO_REQUEST  # the root of a heap
-    admitted: int = 0  # each keeps its place until its burst ends
+    admitted: int = 0  # each keeps its slot until its burst ends
     waiting: int = 0  # a bit for each bank whose queue is not empty
 
 
@@ -64,11 +82,16 @@ class ChampSimController(Struct):
     turnaround: int
     writing: bool = False
     busy: int = 0  # a bit for each bank with a request
-    turns: int = 0  # places handed out in the order of age
     bus_bank: int = 0
     burst_end: int = NO_CYCLE  # while a burst is on the bus
     turned_at: int = 0  # the end of the latest turn-around
     work_cycle: int = NO_CYCLE  # of the next event other than an admission
+
+
+def _direction(banks: int, slots: int) -> Direction:
+    return Direction(
+        queues=Rows(Queue, banks), limit=slots, taken=np.zeros(slots // 64 + 1, np.int64)
+    )
 
 
 def build_champsim(settings: DramSettings, channel: Channel, bursts: int) -> ChampSimController:
@@ -77,8 +100,8 @@ def build_champsim(settings: DramSettings, channel: Channel, bursts: int) -> Cha
     return ChampSimController(
         channel=channel,
         devices=devices,
-        reads=Direction(queues=Rows(Queue, device.banks), limit=settings.read_queue),
-        writes=Direction(queues=Rows(Queue, device.banks), limit=settings.write_buffer),
+        reads=_direction(device.banks, settings.read_queue),
+        writes=_direction(device.banks, settings.write_buffer),
         services=services,
         refreshed=Refreshed(devices=devices, services=services),
         high_watermark=max(settings.write_buffer * 7 // 8, 1),
@@ -116,11 +139,21 @@ def arrive(control: ChampSimController, index: int) -> None:
 
 
 @inlined
-def _enqueue(control: ChampSimController, direction: Direction, index: int) -> None:
-    request = control.channel.pool.requests[index]
-    request.turn = control.turns
-    control.turns += 1
-    append(control.channel.pool, direction.queues[request.bank], index)
+def _take_lowest_slot(direction: Direction) -> int:
+    word = 0
+    while direction.taken[word] == -1:
+        word += 1
+    bit = trailing_zeros(~direction.taken[word])
+    direction.taken[word] |= 1 << bit
+    direction.admitted += 1
+    return 64 * word + bit
+
+
+@inlined
+def _enqueue(pool: Pool, direction: Direction, index: int, slot: int, cycle: int) -> None:
+    request = pool.requests[index]
+    request.turn = cycle << SLOT_BITS | ~slot & SLOT_MASK
+    insert_by_turn(pool, direction.queues[request.bank], index)
     direction.waiting |= 1 << request.bank
 
 
@@ -136,8 +169,7 @@ def _admit(control: ChampSimController, direction: Direction, cycle: int) -> int
         earlier = pool.requests[found]
         if found == NO_REQUEST or (request.write and not earlier.write):
             add_pending(pool, index)
-            direction.admitted += 1
-            _enqueue(control, direction, index)
+            _enqueue(pool, direction, index, _take_lowest_slot(direction), cycle)
         elif request.write:
             channel.merged_requests += 1
             channel.writes += 1
@@ -192,12 +224,14 @@ def _end_burst(control: ChampSimController, cycle: int) -> None:
     index = _let_go(control, control.bus_bank, cycle)
     control.burst_end = NO_CYCLE
     drop_pending(pool, index)
-    if pool.requests[index].write:
-        control.writes.admitted -= 1
+    request = pool.requests[index]
+    direction, slot = control.writes if request.write else control.reads, ~request.turn & SLOT_MASK
+    direction.taken[slot >> 6] &= ~(1 << (slot & 63))
+    direction.admitted -= 1
+    if request.write:
         channel.writes += 1
         release(pool, index)
         return
-    control.reads.admitted -= 1
     while index != NO_REQUEST:
         answer(channel, index, cycle)
         index = pool.requests[index].repeat
@@ -215,7 +249,8 @@ def _must_turn(control: ChampSimController) -> bool:
 @inlined
 def _turn(control: ChampSimController, cycle: int) -> None:
     """Every request under way, except one on the bus, goes to the back of its queue."""
-    on_bus = control.burst_end != NO_CYCLE
+    pool, on_bus = control.channel.pool, control.burst_end != NO_CYCLE
+    direction = control.writes if control.writing else control.reads
     banks = control.busy & ~(on_bus << control.bus_bank)
     while banks:
         number = trailing_zeros(banks)
@@ -223,7 +258,7 @@ def _turn(control: ChampSimController, cycle: int) -> None:
         if control.services[number].ready < cycle + control.CL:
             _close(control.devices, number, cycle)
         index = _let_go(control, number, cycle)
-        _enqueue(control, control.writes if control.writing else control.reads, index)
+        _enqueue(pool, direction, index, ~pool.requests[index].turn & SLOT_MASK, cycle)
     control.turned_at = (control.burst_end if on_bus else cycle) + control.turnaround
     control.writing = not control.writing
 
@@ -258,15 +293,15 @@ def _begin_burst(control: ChampSimController, number: int, cycle: int) -> None:
 @inlined
 def _oldest_with_free_bank(control: ChampSimController, direction: Direction) -> tuple[int, int]:
     """When it can start, and its bank. If that bank is refreshing, it holds up the others."""
-    best, banks = NO_CYCLE * MOST_BANKS, direction.waiting & ~control.busy
+    requests, banks = control.channel.pool.requests, direction.waiting & ~control.busy
     if banks == 0:
         return NO_CYCLE, 0
+    oldest = requests[direction.queues[trailing_zeros(banks)].head]
     while banks:
-        number = trailing_zeros(banks)
+        request = requests[direction.queues[trailing_zeros(banks)].head]
+        oldest = request if request.turn < oldest.turn else oldest
         banks &= banks - 1
-        oldest = control.channel.pool.requests[direction.queues[number].head]
-        best = least(best, oldest.turn * MOST_BANKS + number)
-    return control.services[best % MOST_BANKS].refresh_end, best % MOST_BANKS
+    return control.services[oldest.bank].refresh_end, oldest.bank
 
 
 @inlined

@@ -76,6 +76,23 @@ def append(pool: Pool, queue: Queue, index: int) -> None:
 
 
 @inlined
+def insert_by_turn(pool: Pool, queue: Queue, index: int) -> None:
+    requests, turn = pool.requests, pool.requests[index].turn
+    if queue.length == 0 or requests[queue.tail].turn < turn:
+        append(pool, queue, index)
+        return
+    previous, later = NO_REQUEST, queue.head
+    while requests[later].turn < turn:
+        previous, later = later, requests[later].next
+    requests[index].next = later
+    if previous == NO_REQUEST:
+        queue.head = index
+    else:
+        requests[previous].next = index
+    queue.length += 1
+
+
+@inlined
 def remove(pool: Pool, queue: Queue, index: int, previous: int) -> None:
     if previous == NO_REQUEST:
         queue.head = pool.requests[index].next

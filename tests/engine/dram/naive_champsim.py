@@ -10,6 +10,8 @@ class Packet:
     line: int
     bank: int
     row: int
+    slot: int = 0
+    since: int = 0
     started: bool = False
 
 
@@ -46,7 +48,7 @@ class Channel:
         self.settings, self.part, self.line = settings, settings.part, line
         self.banks = [Bank() for _ in range(self.part.banks)]
         self.outside = {False: collections.deque(), True: collections.deque()}  # by "is a write"
-        self.queues = {False: [], True: []}  # oldest first
+        self.queues = {False: [], True: []}
         self.group_ready = collections.Counter()
         self.writing, self.on_bus, self.bus_free = False, None, 0
         self.ends, self.counts = {}, collections.Counter()
@@ -71,6 +73,8 @@ class Channel:
                     same[0].tokens += packet.tokens
                     self.counts["merged_requests"] += 1
                 else:
+                    packet.slot = min(set(range(room)) - {each.slot for each in self.queues[write]})
+                    packet.since = now
                     self.queues[write].append(packet)
 
     def end_burst(self, now):
@@ -93,8 +97,7 @@ class Channel:
             if bank.packet and bank is not self.on_bus:
                 if bank.ready < now + self.part.CL:
                     bank.row = None
-                self.queues[self.writing].remove(bank.packet)
-                self.queues[self.writing].append(bank.packet)
+                bank.packet.since = now
                 bank.packet.started, bank.packet = False, None
                 self.counts["cancelled"] += 1
         self.bus_free = (self.on_bus.ready if self.on_bus else now) + self.part.turnaround
@@ -124,7 +127,7 @@ class Channel:
         self.counts["write_bursts" if self.writing else "read_bursts"] += bursts
 
     def start(self, now):
-        queue = self.queues[self.writing]
+        queue = sorted(self.queues[self.writing], key=lambda each: (each.since, -each.slot))
         packet = next((p for p in queue if not p.started and not self.banks[p.bank].packet), None)
         if packet is None or (bank := self.banks[packet.bank]).refreshing:
             return

@@ -24,7 +24,9 @@ def random_case(rng):
     settings |= {
         name: rng.choice([1, 2, 4]) for name in ("ranks", "bank_groups", "banks_per_group")
     }
-    settings |= {name: rng.choice([1, 2, 5, 16, 64]) for name in ("read_queue", "write_buffer")}
+    settings |= {
+        name: rng.choice([1, 2, 5, 16, 64, 130]) for name in ("read_queue", "write_buffer")
+    }
     settings |= {"channels": rng.choice([1, 1, 2, 3]), "xor_row": rng.random() < 0.7}
     settings |= {"tCCD_L": rng.randint(3, 9), "row_size": 512, "rows": 64}
     refresh = {"tRFC": rng.randint(1, 60), "tREFI": rng.choice([130, 300, 2000])}
@@ -64,8 +66,8 @@ def test_a_closed_bank_a_hit_and_a_conflict():
 
 
 def test_a_row_hit_waits_for_an_older_conflict():
-    requests = [(0, READ, 0), (0, READ, ROW), (0, READ, 2048)]
-    assert Memory(requests, **USUAL).finish().latencies == [52, 52 + 76, 52 + 2 * 76]
+    requests = [(0, READ, 0), (1, READ, ROW), (2, READ, 2048)]
+    assert Memory(requests, **USUAL).finish().latencies == [52, 51 + 76, 50 + 2 * 76]
 
 
 def test_a_read_cancels_a_lone_write_and_waits_for_the_bus_to_turn():
