@@ -107,7 +107,9 @@ class Datasheet(Settings):
     tRRD_L: int | None = _cycles("Between activates in one bank group")
     tFAW: int | None = _cycles("The window that holds at most four activates of a rank", 0)
     tRTRS: int | None = _cycles("Idle data bus before a read of another rank", 0)
-    turnaround: int | None = _cycles("Idle data bus from a read to a write (tRTRS unless set)", 0)
+    turnaround: int | None = _cycles(
+        "Idle data bus from a read to a write (unless set, tRTRS; tRAS for ChampSim)", 0
+    )
     tRFC: int | None = _cycles("Refresh to activate")
     tREFI: int | None = _cycles("Between refreshes of a rank")
     VDD: float | None = setting(None, "Supply voltage, in volts.", gt=0, le=100)

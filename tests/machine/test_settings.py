@@ -65,7 +65,7 @@ moves("mesh.latency_cycles", "mesh.", ROUTERS, MESH)
 moves(TIME, "mesh.", {"frequency": "500MHz"}, MESH)
 
 GEOMETRY = {"ranks": 1, "bank_groups": 1, "banks_per_group": 1, "rows": 2, "row_size": "1KiB"}
-MAPPING = {"channels": 2, "address_map": "channel:rank:bank:group:row:column"}
+MAPPING = {"channels": 2, "xor_row": True, "address_map": "channel:rank:bank:group:row:column"}
 moves("dram.row_conflicts", "dram.", GEOMETRY | MAPPING | {"page_policy": "closed"}, DRAM)
 TIMINGS = ["CL", "CWL", "tRCD", "tRP", "tRAS", "tRC", "tRTP", "tWR", "tWTR_L", "tCCD_L", "tRRD_L"]
 TIMINGS += ["tFAW", "tRTRS", "turnaround", "tRFC"]
@@ -74,6 +74,7 @@ moves(TIME, "dram.", {"tWTR_S": 12, "tCCD_S": 8, "tRRD_S": 8, "tCK": "1ns"}, DRA
 moves(TIME, "dram.", {"device": "ddr-800", "bus_bits": 16, "BL": 16}, DRAM)
 moves(TIME, "dram.", {"controller_latency": "9ns", "scheduler": "fcfs", "row_hit_cap": 1}, DRAM)
 moves(TIME, "dram.", {"read_queue": 1, "write_buffer": 1, "idle_drain": 0, "bank_queue": 1}, DRAM)
+moves(TIME, "dram.", {"controller": "champsim"}, DRAM)
 moves("dram.refreshes", "dram.", {"refresh": False, "tREFI": 3000}, DRAM)
 CURRENTS = {"IDD0": 70, "IDD2N": 30, "IDD3N": 45, "IDD4R": 200, "IDD4W": 200, "IDD5AB": 300}
 moves("joules.memory", "dram.", CURRENTS | {"VDD": 1.5, "chips": 4}, DRAM)

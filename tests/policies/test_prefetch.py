@@ -49,6 +49,27 @@ def test_ip_stride_follows_each_instruction():
     assert prefetched(from_arrays([640, 648, 656], pc=4), "ip-stride") == [11, 12, 13]
 
 
+def test_champsims_next_line_follows_hits_too_but_never_stores():
+    source = trace([10, 10, 20, 63], kind=[Kind.STORE, Kind.LOAD, Kind.STORE, Kind.LOAD])
+    assert prefetched(source, "champsim-next-line") == [11, 64]
+    below = Machine(l1=cache(1, 2), l2=cache(64, 8, prefetcher="champsim-next-line"))
+    assert simulate(source, below).stats["l2.prefetches_issued"] == 1
+
+
+def test_champsims_ip_stride_counts_in_lines_and_stops_at_the_page_end():
+    def lines(accesses, entries=1024, **columns):
+        policy = {"name": "champsim-ip-stride", "entries": entries}
+        return prefetched(trace(accesses, **{"pc": 4} | columns), policy)
+
+    assert lines([0, 5, 10]) == [15, 20, 25]
+    assert lines([44, 49, 54]) == [59] and lines([80, 75, 70]) == [65]
+    assert lines([0, 5, 5, 10]) == [] and lines([0, 5, 10], kind=Kind.STORE) == []
+    assert lines([0, 5, 10], pc=[4, 5, 7]) == [15, 20, 25]
+    # One set of four ways, from which a fourth other load evicts the first.
+    assert lines([0, 5, 99, 99, 99, 10], 4, pc=[4, 4, 8, 12, 16, 4]) == [15, 20, 25]
+    assert lines([0, 5, 99, 99, 99, 99, 10], 4, pc=[4, 4, 8, 12, 16, 20, 4]) == []
+
+
 def test_streams_go_up_and_down_whatever_their_pcs():
     def lines(accesses, **settings):
         return prefetched(trace(accesses), {"name": "stream", **settings})

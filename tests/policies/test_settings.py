@@ -22,6 +22,7 @@ CACHE_POLICIES = {
     "prefetcher": {
         "next-line": {"degree": 4},
         "ip-stride": {"entries": 1, "degree": 1},
+        "champsim-ip-stride": {"entries": 4, "degree": 1, "page": 128},
         "stream": {"streams": 1, "window": 2, "distance": 1, "degree": 8},
     },
 }
