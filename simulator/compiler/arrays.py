@@ -30,6 +30,14 @@ class FieldArray(types.Array):
 register_model(FieldArray)(ArrayModel)
 
 
+def set_alias_class(builder: Any, access: Any, name: str) -> Any:
+    """Promise LLVM that a load or store overlaps none that is given another name."""
+    module, offset = builder.module, cgutils.intp_t(0)
+    kind = module.add_metadata([name, module.add_metadata(["archsim"]), offset])
+    access.set_metadata("tbaa", module.add_metadata([kind, kind, offset]))
+    return access
+
+
 def checked_index(context: Any, builder: Any, index: Any, length: Any) -> Any:
     if not context.enable_boundscheck:
         return index
@@ -73,7 +81,8 @@ def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     pointer = _element(context, builder, signature, arguments)
     if pointer is None:
         return _as_plain_array(operator.getitem, context, builder, signature, arguments)
-    return context.unpack_value(builder, signature.args[0].dtype, pointer)
+    stored = set_alias_class(builder, builder.load(pointer), "element")
+    return context.data_model_manager[signature.args[0].dtype].from_data(builder, stored)
 
 
 @lower_builtin(operator.setitem, FieldArray, types.Any, types.Any)
@@ -83,5 +92,6 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _as_plain_array(operator.setitem, context, builder, signature, arguments)
     dtype = signature.args[0].dtype
     value = context.cast(builder, arguments[2], signature.args[2], dtype)
-    context.pack_value(builder, dtype, value, pointer)
+    stored = context.data_model_manager[dtype].as_data(builder, value)
+    set_alias_class(builder, builder.store(stored, pointer), "element")
     return context.get_dummy_value()

@@ -15,7 +15,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import NativeValue, infer_getattr, models, register_model, unbox
 
-from simulator.compiler.arrays import FieldArray, checked_index
+from simulator.compiler.arrays import FieldArray, checked_index, set_alias_class
 from simulator.compiler.digest import code_digest
 from simulator.compiler.interrupts import Interruptible
 from simulator.compiler.structs import Field, Struct, layout, size_in_words
@@ -134,7 +134,10 @@ def _load_invariant(builder: Any, pointer: Any) -> Any:
 def _load_field(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
     field = layout(struct.cls)[name]
     pointer = _pointer(context, builder, value, field)
-    loaded = _load_invariant(builder, pointer) if field.constant else builder.load(pointer)
+    if field.constant:
+        loaded = _load_invariant(builder, pointer)
+    else:
+        loaded = set_alias_class(builder, builder.load(pointer), f".{name}")
     if field.form == "array":
         return builder.insert_value(loaded, loaded.type.elements[0](None), 0)  # no owner to count
     return builder.icmp_signed("!=", loaded, WORD(0)) if field.element is bool else loaded
@@ -149,7 +152,9 @@ def _store_field(context: Any, builder: Any, signature: Any, arguments: Any, nam
     value = context.cast(builder, arguments[1], given, field_type(field))
     if field.element is bool:
         value = builder.zext(value, WORD)
-    builder.store(value, _pointer(context, builder, arguments[0], field))
+    set_alias_class(
+        builder, builder.store(value, _pointer(context, builder, arguments[0], field)), f".{name}"
+    )
 
 
 @unbox(StructType)

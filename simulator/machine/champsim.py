@@ -187,6 +187,7 @@ def _core(core: _Part, dib: _Part) -> dict[str, Any]:
         "redirect_penalty": redirect,
         "forward_latency": 0,
         "pc_is_register": True,
+        "ordered_stores": True,
     }
 
 

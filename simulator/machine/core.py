@@ -12,7 +12,7 @@ from simulator.settings.units import Bytes, Hertz
 OUT_OF_ORDER = ["reorder_buffer", "load_queue", "fetch_width", "issue_width", "retire_width"]
 OUT_OF_ORDER += ["fetch_queue", "scheduler", "physical_registers", "schedule_latency"]
 OUT_OF_ORDER += ["load_ports", "multipliers", "float_units", "forward_latency", "store_release"]
-OUT_OF_ORDER += ["uop_cache", "decode_latency", "pc_is_register"]
+OUT_OF_ORDER += ["uop_cache", "decode_latency", "pc_is_register", "ordered_stores"]
 UOP_CACHE_WAYS = 8
 
 Width = Annotated[int, pydantic.Field(ge=1, le=64)]
@@ -55,6 +55,7 @@ class CoreSettings(BranchSettings):
         "written", "A store that misses keeps its place until its line arrives, or is asked for"
     )
     pc_is_register: bool = setting(False, "Rename the PC, so that branches finish in order")
+    ordered_stores: bool = setting(False, "A store can forward only once all before it execute")
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()

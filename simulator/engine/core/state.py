@@ -226,10 +226,10 @@ def issue(core: Core, count: int) -> None:
     """Issue instructions at full width."""
     core.position += count
     beyond = count - core.free_slots
-    if core.width == 1:
-        cycles = beyond
-    elif count == 1:
+    if count == 1:
         cycles = int(beyond > 0)
+    elif core.width == 1:
+        cycles = beyond
     else:
         cycles = (beyond + core.width - 1) // core.width
     core.free_slots = cycles * core.width - beyond

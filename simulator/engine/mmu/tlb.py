@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from simulator.compiler import NONE, Struct, inlined, likely, outlined, shift_right
+from simulator.compiler import NONE, Struct, compiled, inlined, likely, shift_right
 from simulator.engine.lru import LruTable, recall, remember
 
 
@@ -38,24 +38,36 @@ class Mmu(Struct):
 
 
 @inlined
-def translate(mmu: Mmu, tlb: Tlb, address: int, cycle: int) -> int:
-    """The cycle in which an access can look in L1, or NONE if it needs a walk of the tables.
-
-    A first-level hit is hidden behind the cache's own look-up.
-    """
+def _look_up(mmu: Mmu, tlb: Tlb, address: int) -> bool:
     page = shift_right(address, mmu.page_shift)
     if page != tlb.page:
         place = recall(tlb.entries, page)
         if not likely(place != NONE):
-            place = _refill(mmu, tlb, page, cycle)
-            if place == NONE:
-                return NONE
+            return False
+        tlb.page, tlb.ready = page, tlb.entries.values[place]
+    return True
+
+
+@inlined
+def is_at_hand(mmu: Mmu, tlb: Tlb, address: int, cycle: int) -> bool:
+    """Whether it hits in the first level, which is hidden behind the cache's own look-up."""
+    return _look_up(mmu, tlb, address) and tlb.ready <= cycle
+
+
+@compiled
+def translate(mmu: Mmu, tlb: Tlb, address: int, cycle: int) -> int:
+    """The cycle in which an access can look in L1, or NONE if it needs a walk of the tables."""
+    if not _look_up(mmu, tlb, address):
+        page = shift_right(address, mmu.page_shift)
+        place = _refill(mmu, tlb, page, cycle)
+        if place == NONE:
+            return NONE
         tlb.page, tlb.ready = page, tlb.entries.values[place]
     # Accesses come here in program order, so the one that missed may start later than this one.
     return max(cycle, min(tlb.ready, cycle + mmu.second_latency + mmu.walk_latency))
 
 
-@outlined
+@inlined
 def _refill(mmu: Mmu, tlb: Tlb, page: int, cycle: int) -> int:
     cycle += mmu.second_latency
     place = recall(mmu.second, page)

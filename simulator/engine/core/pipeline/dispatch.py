@@ -8,12 +8,10 @@ from simulator.compiler import NONE, inlined, likely, outlined, unlikely
 from simulator.engine.cache.state import FROM_L1
 from simulator.engine.chip import (
     AT_STOP,
-    CHECK_IN,
     NEEDS_RECORDS,
     PROCEED,
     YIELDED,
     Chip,
-    must_check_in,
 )
 from simulator.engine.core.execute import computable, execute_rare
 from simulator.engine.core.frontend import note_branch
@@ -32,7 +30,7 @@ from simulator.engine.core.pipeline.rename import (
     destinations_of,
     open_entry,
 )
-from simulator.engine.core.pipeline.state import FIRST_LOAD_VALUE, UNKNOWN, stamp
+from simulator.engine.core.pipeline.state import FIRST_LOAD_VALUE, cycle_of, stamp
 from simulator.engine.core.pipeline.waiting import (
     drain,
     wait_for_scheduler,
@@ -58,6 +56,7 @@ from simulator.records import (
 def take_pipelined_turn(chip: Chip, core: Core) -> int:
     """Returns why the turn was interrupted."""
     records, stop = core.records, core.control.stop
+    core.pipeline.queue.quiet_until = 0
     while True:
         if unlikely(records.cursor == records.length):
             return NEEDS_RECORDS
@@ -72,8 +71,6 @@ def take_pipelined_turn(chip: Chip, core: Core) -> int:
             outcome = _compute(chip, core, stop) if kind == COMPUTE else _fence(chip, core, kind)
         if unlikely(outcome != PROCEED):
             return outcome
-        if unlikely(must_check_in(chip)):
-            return CHECK_IN
 
 
 @inlined
@@ -110,7 +107,7 @@ def _instruction(chip: Chip, core: Core, kind: int) -> int:
             return outcome
         fetch_instruction(chip, core)
         fetch.waits = True
-    outcome = wait_for_fetch(chip, core) if unlikely(fetch.ready == UNKNOWN) else PROCEED
+    outcome = wait_for_fetch(chip, core) if unlikely(fetch.missed) else PROCEED
 
     leaving, instruction, written, wanted = _leaving(core), 0, 0, 0
     if pipeline.has_registers:
@@ -170,10 +167,13 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
     outcome = PROCEED
     if not records.fetches:
         leaving, outcome = max(leaving, _leaving(core)), _end_step(chip, core)
-    if likely(outcome == PROCEED):
+    latest = max(
+        cycle_of(pipeline.retirements[leaving & pipeline.mask]), queue.accesses[former].freed
+    )
+    if unlikely((latest >= core.cycle) | (core.cycle >= queue.quiet_until)) and outcome == PROCEED:
         outcome = wait_to_retire(chip, core, leaving, 0)
-    if writes and likely(outcome == PROCEED):
-        outcome = wait_for_store(chip, core, queue.stores - core.stores.size)
+        if writes and outcome == PROCEED:
+            outcome = wait_for_store(chip, core, queue.stores - core.stores.size)
     if unlikely(outcome != PROCEED):
         return outcome
 
@@ -243,6 +243,6 @@ def _fence(chip: Chip, core: Core, kind: int) -> int:
     outcome = drain(chip, core)
     if outcome == PROCEED:
         outcome = YIELDED if now(core) > chip.horizon else execute_rare(chip, core, kind)
-        core.pipeline.wake = now(core)
+        core.pipeline.wake, core.pipeline.queue.quiet_until = now(core), 0
     core.records.cursor += outcome == PROCEED
     return outcome

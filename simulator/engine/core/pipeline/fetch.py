@@ -1,10 +1,11 @@
 """The pipeline's front end: when each instruction could dispatch, if there were room for it."""
 
-from simulator.compiler import NONE, inlined, likely, outlined, shift_right, unlikely
+from simulator.compiler import NONE, inlined, outlined, shift_right, unlikely
 from simulator.engine.cache.state import FROM_L1, FROM_MEMORY
 from simulator.engine.chip import PROCEED, Chip
 from simulator.engine.core.frontend import check_prediction
-from simulator.engine.core.pipeline.memory import begin
+from simulator.engine.core.pipeline.issue import end_fetch
+from simulator.engine.core.pipeline.memory import begin, passes
 from simulator.engine.core.pipeline.state import UNKNOWN, Fetch, cause_of, cycle_of, stamp
 from simulator.engine.core.pipeline.waiting import AGAIN, oldest_cause, take_next_event, wait_until
 from simulator.engine.core.predictor import RIGHT, WRONG_TARGET
@@ -22,7 +23,7 @@ def follow_branch(core: Core, following: int) -> None:
     fetch.used = fetch.width if front_end.taken else fetch.used
     verdict = check_prediction(core, following)
     if unlikely(verdict == WRONG_TARGET) and fetch.decoded:
-        fetch.cycle, fetch.used = max(fetch.ready, fetch.cycle) + front_end.redirect_penalty, 0
+        fetch.cycle, fetch.used = fetch.ready + front_end.redirect_penalty, 0
     elif unlikely(verdict != RIGHT):
         fetch.mispredicted = core.pipeline.count - 1
 
@@ -58,7 +59,7 @@ def _blame(cause: int) -> int:
 
 @inlined
 def fetch_instruction(chip: Chip, core: Core) -> None:
-    """Sets `fetch.ready`, to UNKNOWN if the instruction misses."""
+    """Sets `fetch.ready`, or else `fetch.missed`."""
     fetch, queue, records = core.pipeline.fetch, core.pipeline.queue, core.records
     full = fetch.used == fetch.width
     has_room = fetch.dispatched[(fetch.count - fetch.queue) & (len(fetch.dispatched) - 1)]
@@ -68,35 +69,33 @@ def fetch_instruction(chip: Chip, core: Core) -> None:
     if fetch.has_uop_cache:
         cycle = _decode(fetch, shift_right(pc, WINDOW_BITS), cycle)
 
-    access = queue.accesses[queue.fetch]
-    access.address, access.virtual, access.size = (
-        records.address[records.cursor],
-        pc,
-        record_size(core, FETCH),
-    )
-    access.pc, access.position = pc, core.position + 1
-    access.start = start = max(cycle, core.cycle - 1)
-    access.level = start - cycle  # how far fetch is ahead of dispatch
-    done = begin(chip, core, queue.fetch, FETCH)
-    late = cycle_of(done) - core.front_end.cache.latency - start
-    fetch.ready = cycle + max(late, 0) if likely(done != UNKNOWN) else UNKNOWN
+    fetch.ready, start = max(fetch.ready, cycle), max(cycle, core.cycle - 1)
+    address, size = records.address[records.cursor], record_size(core, FETCH)
+    if unlikely(not passes(core, FETCH, address, pc, size, start)):
+        access = queue.accesses[queue.fetch]
+        access.address, access.virtual, access.size, access.start = address, pc, size, start
+        access.pc, access.position, access.level = pc, core.position + 1, start - cycle
+        done, fetch.missed = begin(chip, core, queue.fetch), True
+        if done != UNKNOWN:
+            end_fetch(core, done)
 
 
 @inlined
 def _decode(fetch: Fetch, window: int, cycle: int) -> int:
     """A window of code is in the micro-op cache from the cycle in which it was first decoded."""
+    if unlikely(fetch.cached_from == UNKNOWN):  # the previous instruction's window was new
+        fetch.cached_from = fetch.uop_cache.values[fetch.place] = fetch.ready + 1
     if window != fetch.window:
         place = recall(fetch.uop_cache, window)
-        if unlikely(place == NONE):
-            place = remember(fetch.uop_cache, window, cycle + fetch.decode_latency + 1)
-        fetch.window, fetch.cached_from = window, fetch.uop_cache.values[place]
+        fetch.place = remember(fetch.uop_cache, window, UNKNOWN) if place == NONE else place
+        fetch.window, fetch.cached_from = window, fetch.uop_cache.values[fetch.place]
     fetch.decoded = cycle < fetch.cached_from
     return cycle + fetch.decode_latency * fetch.decoded
 
 
 @outlined
 def wait_for_fetch(chip: Chip, core: Core) -> int:
-    while core.pipeline.fetch.ready == UNKNOWN:
+    while core.pipeline.fetch.missed:
         outcome = take_next_event(chip, core, FETCHING)
         if outcome != AGAIN:
             return outcome

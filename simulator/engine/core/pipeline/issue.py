@@ -5,13 +5,12 @@ from simulator.engine.cache.state import FROM_L1, request_for
 from simulator.engine.chip import Chip
 from simulator.engine.clock import time_of
 from simulator.engine.core.loadstore import complete
-from simulator.engine.core.pipeline.memory import begin, take_event
+from simulator.engine.core.pipeline.memory import begin, passes, take_event
 from simulator.engine.core.pipeline.state import (
     EDGE_BITS,
     UNKNOWN,
     Entry,
     Pipeline,
-    cause_of,
     cycle_of,
     pop_event,
     stamp,
@@ -50,7 +49,11 @@ def start_load(chip: Chip, core: Core, number: int) -> int:
     if unlikely(load.forwarded | (load.skipped and not core.skipper.fetches)):
         return _answer_in_core(chip, core, number)
     load.start = take_slot(scheduler, LOAD_PORTS, scheduler.units[LOAD_PORTS], load.start)
-    return begin(chip, core, number, READ)
+    if likely(
+        not load.skipped and passes(core, READ, load.address, load.virtual, load.size, load.start)
+    ):
+        return stamp(load.start + core.data.latency, FROM_L1)
+    return begin(chip, core, number)
 
 
 @outlined
@@ -140,41 +143,42 @@ def _wake_consumers(chip: Chip, core: Core) -> None:
 
 
 @inlined
-def retire(chip: Chip, core: Core) -> None:
-    """Work out the retirement of each entry that is done, in order. Its stores then go to L1."""
+def retire(chip: Chip, core: Core, index: int) -> None:
+    """The oldest entry is done, so its retirement is known. Its stores then go to L1."""
     pipeline, queue = core.pipeline, core.pipeline.queue
-    while pipeline.retired < pipeline.count:
-        index = pipeline.retired & pipeline.mask
-        entry, last = pipeline.entries[index], pipeline.last_retirement
-        if entry.parts:
-            return
-        full = pipeline.retired_together == pipeline.retire_width
-        earliest = last + stamp(full, 0)
-        later = cycle_of(entry.done) > cycle_of(earliest)
-        retirement = pipeline.last_retirement = entry.done if later else earliest
-        pipeline.retired_together = 1 if later | full else pipeline.retired_together + 1
-        pipeline.retirements[index] = retirement
-        while queue.retired_stores < queue.stores:
-            number = store_number(core, queue.retired_stores)
-            if queue.accesses[number].entry != pipeline.retired:
-                break
-            queue.retired_stores += 1
-            _write(chip, core, number, cycle_of(retirement))
-        pipeline.retired += 1
+    entry, full = pipeline.entries[index], pipeline.retired_together == pipeline.retire_width
+    earliest = pipeline.last_retirement + stamp(full, 0)
+    later = cycle_of(entry.done) > cycle_of(earliest)
+    retirement = entry.done if later else earliest
+    pipeline.retirements[index] = pipeline.last_retirement = retirement
+    pipeline.retired_together = 1 + pipeline.retired_together * (not (later | full))
+    pipeline.retired += 1
+    while queue.retired_stores < entry.stores:
+        queue.retired_stores += 1
+        _write(chip, core, store_number(core, queue.retired_stores - 1), cycle_of(retirement))
 
 
-@outlined
+@inlined
 def _write(chip: Chip, core: Core, number: int, cycle: int) -> None:
     store = core.pipeline.queue.accesses[number]
-    store.start = cycle
-    done = begin(chip, core, number, WRITE)
-    store.freed = cycle_of(done) if likely(done != UNKNOWN) else UNKNOWN
+    store.start = store.freed = cycle
+    if unlikely(not passes(core, WRITE, store.address, store.virtual, store.size, cycle)):
+        done = begin(chip, core, number)
+        store.freed = UNKNOWN if done == UNKNOWN else cycle_of(done)
 
 
 @inlined
 def store_number(core: Core, count: int) -> int:
     queue = core.pipeline.queue
     return queue.first_store + (count & (queue.fetch - queue.first_store - 1))
+
+
+@inlined
+def end_fetch(core: Core, done: int) -> None:
+    """A miss is sent when dispatch gets to it, and is credited with the head start of fetch."""
+    fetch, queue = core.pipeline.fetch, core.pipeline.queue
+    ready = cycle_of(done) - core.front_end.cache.latency - queue.accesses[queue.fetch].level
+    fetch.ready, fetch.missed = max(fetch.ready, ready), False
 
 
 @outlined
@@ -188,10 +192,12 @@ def handle_event(chip: Chip, core: Core, cycle: int) -> None:
     if access.kind == WRITE:
         access.freed = cycle_of(done)
     elif access.kind == FETCH:
-        fetch, late = pipeline.fetch, cycle_of(done) - core.front_end.cache.latency
-        # It was sent when dispatch got to it, but fetch had got there earlier.
-        fetch.ready = late - access.level if cause_of(done) != FROM_L1 else access.start
+        end_fetch(core, done)
     else:
         _end_load(core, number, done)
         _wake_consumers(chip, core)
-        retire(chip, core)
+        while (
+            pipeline.retired < pipeline.count
+            and not pipeline.entries[pipeline.retired & pipeline.mask].parts
+        ):
+            retire(chip, core, pipeline.retired & pipeline.mask)

@@ -3,7 +3,7 @@
 Each function returns the stamp at which the access is done, or UNKNOWN if it is still under way.
 """
 
-from simulator.compiler import NONE, compiled, inlined, likely, outlined, shift_right, unlikely
+from simulator.compiler import NONE, compiled, inlined, outlined, shift_right, unlikely
 from simulator.engine.cache.hits import stays_in_l1
 from simulator.engine.cache.mshrs import soonest_mshr
 from simulator.engine.cache.state import FROM_L1, Cache, request_for, slot_of
@@ -25,7 +25,7 @@ from simulator.engine.core.state import STORING, TRANSLATING, Core
 from simulator.engine.fastpath.filter import count_passed, crossings_if_passing
 from simulator.engine.fastpath.streak import pass_hit
 from simulator.engine.memory import next_dram_event
-from simulator.engine.mmu.tlb import translate
+from simulator.engine.mmu.tlb import is_at_hand, translate
 from simulator.engine.mmu.walks import ENTRY_BYTES, begin_walk, end_walk, entry_address
 from simulator.engine.timeline import REPLY, defer, is_known, to_cycle
 from simulator.plugins.replacement import FETCH, WALK, WRITE
@@ -37,38 +37,54 @@ def _cache_for(core: Core, kind: int) -> Cache:
 
 
 @inlined
-def begin(chip: Chip, core: Core, number: int, kind: int) -> int:
+def passes(core: Core, kind: int, address: int, virtual: int, size: int, start: int) -> bool:
+    """Whether an access hits at once, in the latest page and the filter. If so, it is counted."""
+    mmu, hits = core.mmu, core.filter
+    if mmu.translates:
+        tlb = mmu.instructions if kind == FETCH else mmu.data
+        if unlikely(not is_at_hand(mmu, tlb, virtual, start)):
+            return False
+    crossings = crossings_if_passing(hits, hits.lanes[kind], address, size)
+    if unlikely((crossings == NONE) | (start < core.cycle - 1)):
+        return False
+    count_passed(hits, kind, crossings)
+    return True
+
+
+@outlined
+def begin(chip: Chip, core: Core, number: int) -> int:
     """The start of an access is known. Only a hit in the TLBs and in L1 is made at once."""
     access, mmu = core.pipeline.queue.accesses[number], core.mmu
     cause = FROM_L1
     if mmu.translates:
-        tlb = mmu.instructions if kind == FETCH else mmu.data
+        tlb = mmu.instructions if access.kind == FETCH else mmu.data
         translated = translate(mmu, tlb, access.virtual, access.start)
         if unlikely(translated == NONE):
             return _defer(core, number, TRANSLATE, access.start)
         access.start, cause = translated, TRANSLATING if translated > access.start else cause
-    if likely((access.start >= core.cycle - 1) & (not access.skipped)):
-        lane = core.filter.lanes[kind]
-        crossings = crossings_if_passing(core.filter, lane, access.address, access.size)
-        if likely(crossings != NONE):
-            count_passed(core.filter, kind, crossings)
-            return stamp(access.start + _cache_for(core, kind).latency * (kind != WRITE), cause)
+    if access.start >= core.cycle - 1 and not access.skipped:
         done = _try_hit(chip, core, number)
         if done != NONE:
             return done if done == UNKNOWN or cause == FROM_L1 else stamp(cycle_of(done), cause)
     return _defer(core, number, SEND, access.start)
 
 
-@outlined
+@inlined
 def _try_hit(chip: Chip, core: Core, number: int) -> int:
     """NONE if it is not a hit that may be made out of time order."""
     access = core.pipeline.queue.accesses[number]
     cache, writes = _cache_for(core, access.kind), access.kind == WRITE
+    crossings = crossings_if_passing(
+        core.filter, core.filter.lanes[access.kind], access.address, access.size
+    )
     pc, core.pc = core.pc, access.pc
-    passed = pass_hit(chip, core, cache, request_for(access.kind, access.address, access.size, 0))
+    if crossings == NONE and pass_hit(
+        chip, core, cache, request_for(access.kind, access.address, access.size, 0)
+    ):
+        crossings = 0
     core.pc = pc
-    if passed:
-        count_passed(core.filter, access.kind, 0)
+    if crossings != NONE:
+        count_passed(core.filter, access.kind, crossings)
         return stamp(access.start + cache.latency * (not writes), FROM_L1)
     if stays_in_l1(chip, cache, access.address, access.size, writes):
         return _send(chip, core, number, access.start)
@@ -88,6 +104,7 @@ def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
     access = queue.accesses[number]
     cache = _cache_for(core, access.kind)
     chip.effort += 1 + access.size // 32
+    queue.quiet_until = 0
     # Policies and the log are told of the access's own instruction.
     pc, position, core.pc, core.position = core.pc, core.position, access.pc, access.position
     request = request_for(access.kind, access.address, access.size, time_of(core.clock, cycle))

@@ -61,6 +61,12 @@ def _link(pipeline: Pipeline, edge: int, producer: int) -> None:
 
 
 @inlined
+def _follow_issue(pipeline: Pipeline, edge: int, index: int) -> None:
+    entry = pipeline.entries[index]
+    pipeline.edges[edge], entry.loads = entry.loads, edge
+
+
+@inlined
 def _read(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, int]:
     """The latest cycle among a node's known sources, and how many others it now waits for."""
     values, mask = pipeline.renamer.values, 2**bits - 1
@@ -115,12 +121,13 @@ def close_entry(chip: Chip, core: Core) -> None:
         return
     index = (pipeline.count - 1) & pipeline.mask
     entry, pipeline.is_open = pipeline.entries[index], False
-    entry.parts -= 1
+    entry.parts, entry.stores = entry.parts - 1, pipeline.queue.stores
     value, written = UNKNOWN + index if entry.parts else entry.done, entry.destinations
     values[written & 255] = values[written >> 8 & 255] = value
     values[written >> 16 & 255] = values[written >> 24 & 255] = values[written >> 32] = value
     values[0] = 0
-    retire(chip, core)
+    if likely((entry.parts == 0) & (pipeline.retired == pipeline.count - 1)):
+        retire(chip, core, index)
 
 
 @inlined
@@ -136,8 +143,8 @@ def add_load(chip: Chip, core: Core, number: int) -> None:
     elif likely(entry.unknown == 0):
         start = max(start, pipeline.scheduler.issued[index])
     else:
-        edge, unknown = node << EDGE_BITS | OWN_ISSUE, 1
-        pipeline.edges[edge], entry.loads = entry.loads, edge
+        _follow_issue(pipeline, node << EDGE_BITS | OWN_ISSUE, index)
+        unknown = 1
     load.start, load.unknown, load.forwarded = start, unknown, False
     store = pipeline.queue.recent_stores[spread(load.address, 64 - STORE_HASH_BITS)]
     if unlikely(store >= pipeline.queue.stores - core.stores.size):
@@ -159,18 +166,36 @@ def _try_forwarding(core: Core, number: int, count: int) -> None:
         return
     load.forwarded = True
     queue.forwarded_loads += 1
-    if store.entry >= pipeline.oldest:
-        index = store.entry & pipeline.mask
-        if pipeline.entries[index].parts:
-            _link(pipeline, (len(pipeline.entries) + number) << EDGE_BITS | STORE_DATA, index)
+    edge = (len(pipeline.entries) + number) << EDGE_BITS | STORE_DATA
+    source = store.after_entry if queue.orders_stores else store.entry
+    index, load.start = source & pipeline.mask, max(load.start, store.after)
+    if source < pipeline.oldest:
+        return
+    if queue.orders_stores:
+        if pipeline.entries[index].unknown:
+            _follow_issue(pipeline, edge, index)
             load.unknown += 1
         else:
-            load.start = max(load.start, cycle_of(pipeline.entries[index].done))
+            load.start = max(load.start, pipeline.scheduler.issued[index] + 1)
+    elif pipeline.entries[index].parts:
+        _link(pipeline, edge, index)
+        load.unknown += 1
+    else:
+        load.start = max(load.start, cycle_of(pipeline.entries[index].done))
 
 
 @inlined
 def add_store(core: Core, number: int) -> None:
-    queue = core.pipeline.queue
+    pipeline, queue = core.pipeline, core.pipeline.queue
     store = queue.accesses[number]
     store.freed = UNKNOWN
     queue.recent_stores[spread(store.address, 64 - STORE_HASH_BITS)] = queue.stores
+    if queue.orders_stores:
+        before = queue.accesses[store_number(core, queue.stores - 1)]
+        store.after, store.after_entry = before.after, NONE
+        for entry in (max(before.after_entry, pipeline.oldest - 1), store.entry):
+            issued = pipeline.scheduler.issued[entry & pipeline.mask]
+            if issued == UNKNOWN:
+                store.after_entry = entry
+            elif entry >= pipeline.oldest:
+                store.after = max(store.after, issued + 1)

@@ -31,6 +31,7 @@ class Entry(Struct):
     unknown: int = 0  # how many operands are not
     done: int = 0  # a stamp, which is final once no part is left
     parts: int = 0  # its execution, each of its loads, and the wait for its last record
+    stores: int = 0  # so far, with its own
     consumers: int = NONE  # the first edge that waits for its result
     loads: int = NONE  # and the first that waits for it to execute
 
@@ -54,6 +55,9 @@ class MemoryAccess(Struct):
     freed: int = 0  # the cycle in which a store gives up its place
     level: int = 0  # of the page table that a walk reads next; for a fetch, its head start
     next: int = NONE  # in a list of those that wait
+    # With ordered stores: the cycle after all up to this one have executed, but for one entry.
+    after: int = 0
+    after_entry: int = NONE
 
 
 class Fetch(Struct):
@@ -70,8 +74,10 @@ class Fetch(Struct):
     used: int = 0  # slots of that cycle
     window: int = NONE  # the latest instruction's, in the micro-op cache
     decoded: bool = False  # that one went through the decoder
-    cached_from: int = 0  # the cycle from which that window is there
-    ready: int = 0  # the cycle in which it can dispatch, or UNKNOWN
+    place: int = 0  # and its place there
+    cached_from: int = 0  # the cycle from which that window is there; UNKNOWN until decoded
+    ready: int = 0  # the cycle in which it can dispatch, or a bound on that while it is missed
+    missed: bool = False
     waits: bool = False  # it has been fetched, and has not dispatched
     mispredicted: int = NONE  # the entry of a branch that fetch must wait for
 
@@ -102,6 +108,7 @@ class LoadStoreQueue(Struct):
     fetch: Final[int]
     forward_latency: Final[int]
     frees_when_sent: Final[bool]
+    orders_stores: Final[bool]
     recent_stores: Vector[np.int64]  # by a hash of the address: the count before the latest
     loads: int = 0
     stores: int = 0
@@ -111,6 +118,7 @@ class LoadStoreQueue(Struct):
 
     events: Vector[np.int64]  # a binary heap from index 1, padded with UNKNOWN
     event_count: int = 0
+    quiet_until: int = 0  # before this cycle there is no event, and no need to yield or pause
     awaited: int = 0  # replies that DRAM has yet to schedule
     first_blocked: int = NONE  # the misses that wait for an MSHR, in order
     last_blocked: int = NONE
@@ -184,6 +192,7 @@ def next_event(queue: LoadStoreQueue) -> int:
 @inlined
 def add_event(queue: LoadStoreQueue, cycle: int, number: int) -> None:
     events, event = queue.events, cycle << ACCESS_BITS | number
+    queue.quiet_until = min(queue.quiet_until, cycle)
     place = queue.event_count = queue.event_count + 1
     while place > 1 and event < events[place >> 1]:
         events[place] = events[place >> 1]

@@ -15,7 +15,7 @@ from simulator.engine.chip import (
     Chip,
     must_check_in,
 )
-from simulator.engine.clock import NEVER, time_of
+from simulator.engine.clock import NEVER, cycle_at, time_of
 from simulator.engine.core.pipeline.issue import handle_event, store_number
 from simulator.engine.core.pipeline.rename import close_entry
 from simulator.engine.core.pipeline.state import UNKNOWN, cause_of, cycle_of, next_event, stamp
@@ -27,10 +27,7 @@ AGAIN = -1  # an event has been taken, so what was unknown may now be known
 @inlined
 def wait_until(chip: Chip, core: Core, until: int) -> int:
     """Until the cycle of a stamp, or else until the core's own."""
-    cycle = max(cycle_of(until), core.cycle)
-    if likely(
-        (next_event(core.pipeline.queue) > cycle) & (time_of(core.clock, cycle) <= chip.alarm)
-    ):
+    if likely(max(cycle_of(until), core.cycle) < core.pipeline.queue.quiet_until):
         hold_until(core, until)
         return PROCEED
     return _catch_up(chip, core, until)
@@ -59,6 +56,10 @@ def _catch_up(chip: Chip, core: Core, until: int) -> int:
             return YIELDED
         if min(now(core), chip.horizon) >= chip.pause:
             return AT_PAUSE
+    if must_check_in(chip):
+        return CHECK_IN
+    queue = core.pipeline.queue
+    queue.quiet_until = min(next_event(queue), cycle_at(core.clock, chip.alarm + 1))
     return PROCEED
 
 
@@ -100,17 +101,22 @@ def oldest_cause(core: Core) -> int:
 @inlined
 def wait_to_retire(chip: Chip, core: Core, entry: int, until: int) -> int:
     """Until an entry has retired, if that is later than a stamp."""
-    pipeline = core.pipeline
-    retirement = pipeline.retirements[entry & pipeline.mask]
-    while retirement == UNKNOWN:
+    retirement = core.pipeline.retirements[entry & core.pipeline.mask]
+    if likely(cycle_of(retirement) < core.pipeline.queue.quiet_until):
+        return wait_until(chip, core, max(retirement, until))
+    return _learn_retirement(chip, core, entry & core.pipeline.mask, until)
+
+
+@outlined
+def _learn_retirement(chip: Chip, core: Core, index: int, until: int) -> int:
+    while core.pipeline.retirements[index] == UNKNOWN:
         outcome = take_next_event(chip, core, oldest_cause(core))
         if outcome != AGAIN:
             return outcome
-        retirement = pipeline.retirements[entry & pipeline.mask]
-    return wait_until(chip, core, max(retirement, until))
+    return _catch_up(chip, core, max(core.pipeline.retirements[index], until))
 
 
-@inlined
+@outlined
 def wait_for_store(chip: Chip, core: Core, count: int) -> int:
     """Until a store has given up its place."""
     pipeline, store = core.pipeline, core.pipeline.queue.accesses[store_number(core, count)]
