@@ -146,7 +146,7 @@ def test_the_engine_is_compiled_once_and_counts_no_references():
         simulate(sample_trace(), machine, limit=10)
     (signature,) = advance.dispatcher.signatures
     path = advance.dispatcher._cache._path(signature, advance.dispatcher.targetctx.codegen())
-    machine_code = pickle.loads(path.read_bytes())[0][2][0]
+    machine_code = pickle.loads(diskcache._read_entry(path))[0][2][0]
     assert b"take_turn" in machine_code
     assert b"NRT_incref" not in machine_code
 
