@@ -3,6 +3,7 @@
 import logging
 import operator
 import os
+import re
 from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +24,8 @@ from simulator.settings.groups import Settings, dotted_keys, flatten, section, s
 
 PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26
+# A machine that an earlier release saved in full may lack these.
+NEWER_KEYS = re.compile(r"core\.|tlb\.|\w+\.write_hits_promote$|dram\.(controller|xor_row)$")
 MACHINE_FILE = (
     'A machine file is TOML, with sections such as [l1d] and lines such as size = "32KiB"; '
     "`archsim machine` prints one to start from. The only JSON taken is a ChampSim configuration"
@@ -107,7 +110,7 @@ class Machine(Settings):
     def _refuse_unused(self, given: Set[str]) -> None:
         """A machine that was saved in full must load again, so its idle keys get a warning."""
         idle = {k: why for k, why in self._idle_keys() if k in given and self._is_changed(k)}
-        if idle and given >= dict(flatten(self.to_dict())).keys():
+        if idle and all(k in given or NEWER_KEYS.match(k) for k, _ in flatten(self.to_dict())):
             for key, why in idle.items():
                 _log.warning("%s has no effect: %s", key, why)
             given = given - idle.keys()
