@@ -154,7 +154,7 @@ def test_sample():
 
 def test_the_sample_has_a_listed_name_that_works_in_any_folder(archsim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (name,) = archsim("list", "--json").json()["traces"]
+    name, _ = archsim("list", "--json").json()["traces"]
     assert archsim("trace", "info", name, "--json").json()["stats"]["loads"] == 49_081
     assert archsim("run", name, "--functional", "--json").json()["stats"]["loads"] == 49_081
     assert f"did you mean {name!r}" in archsim("run", "gzip-sampel").err
