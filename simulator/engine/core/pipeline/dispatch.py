@@ -32,7 +32,7 @@ from simulator.engine.core.pipeline.rename import (
     destinations_of,
     open_entry,
 )
-from simulator.engine.core.pipeline.state import FIRST_LOAD_VALUE, UNKNOWN, stamp
+from simulator.engine.core.pipeline.state import FIRST_LOAD_VALUE, UNKNOWN, cycle_of, stamp
 from simulator.engine.core.pipeline.waiting import (
     drain,
     wait_for_scheduler,
@@ -178,8 +178,12 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         return outcome
 
     pipeline.oldest = leaving + 1
+    retired = cycle_of(pipeline.retirements[leaving & pipeline.mask])
     if not records.fetches:
         issue(core, 1)
+    elif unlikely(max(retired, queue.accesses[former].freed) >= core.cycle):
+        issue(core, 1)  # it has waited for its place, so it takes a slot in a later cycle
+        core.position -= 1
     if len(records.pc):
         core.pc = records.pc[cursor]
     if not pipeline.is_open:

@@ -25,8 +25,9 @@ from simulator.engine.core.pipeline.state import (
     Pipeline,
     Renamer,
     cycle_of,
+    stamp,
 )
-from simulator.engine.core.state import Core
+from simulator.engine.core.state import EXECUTING, Core
 from simulator.records import FIELD_MASK, MOVES_STACK, STACK_POINTER
 
 LOW_BITS, HIGH_BITS = 0x01010101, 0x80808080  # of each of four registers
@@ -170,7 +171,9 @@ def _try_forwarding(core: Core, number: int, count: int) -> None:
 
 @inlined
 def add_store(core: Core, number: int) -> None:
-    queue = core.pipeline.queue
+    """Its instruction is not done until it has its place."""
+    pipeline, queue = core.pipeline, core.pipeline.queue
     store = queue.accesses[number]
-    store.freed = UNKNOWN
+    store.freed, entry = UNKNOWN, pipeline.entries[store.entry & pipeline.mask]
+    entry.done = max(entry.done, stamp(core.cycle + pipeline.scheduler.latency, EXECUTING))
     queue.recent_stores[spread(store.address, 64 - STORE_HASH_BITS)] = queue.stores
