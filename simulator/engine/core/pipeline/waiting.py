@@ -127,18 +127,18 @@ def wait_for_scheduler(chip: Chip, core: Core) -> int:
     """Until fewer entries than it holds have yet to execute."""
     scheduler = core.pipeline.scheduler
     while True:
-        waiting, first = 0, UNKNOWN
+        waiting, first, cycle = 0, UNKNOWN, core.cycle - (core.free_slots > 0)
         for index in range(len(scheduler.issued)):
             issued = scheduler.issued[index]
-            waiting += issued >= core.cycle
-            first = min(first, issued if issued >= core.cycle else UNKNOWN)
+            waiting += issued > cycle
+            first = min(first, issued if issued > cycle else UNKNOWN)
         scheduler.room = scheduler.size - waiting
         if scheduler.room > 0:
             return PROCEED
         if next_event(core.pipeline.queue) <= first:
             outcome = take_next_event(chip, core, oldest_cause(core))
         else:
-            outcome = wait_until(chip, core, stamp(first + 1, EXECUTING))
+            outcome = wait_until(chip, core, stamp(first, EXECUTING))
         if outcome not in (PROCEED, AGAIN):
             return outcome
 
