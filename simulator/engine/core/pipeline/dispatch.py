@@ -27,6 +27,7 @@ from simulator.engine.core.pipeline.issue import store_number
 from simulator.engine.core.pipeline.rename import (
     add_load,
     add_store,
+    claim,
     close_entry,
     count_registers,
     destinations_of,
@@ -134,6 +135,7 @@ def _instruction(chip: Chip, core: Core, kind: int) -> int:
     if renamer.limited:
         for each in range(4):
             renamer.owners[(renamer.taken + each) & (len(renamer.owners) - 1)] = pipeline.count
+            claim(renamer, written >> 8 * each & 255)
         renamer.taken += wanted
     if pipeline.has_registers:
         scheduler.room -= 1

@@ -56,6 +56,13 @@ def count_registers(registers: int) -> int:
 
 
 @inlined
+def claim(renamer: Renamer, register: int) -> None:
+    """A register holds a physical one from its first use on."""
+    if unlikely(renamer.values[register] == UNUSED):
+        renamer.values[register], renamer.free = 0, max(renamer.free - 1, 4)
+
+
+@inlined
 def _link(pipeline: Pipeline, edge: int, producer: int) -> None:
     entry = pipeline.entries[producer]
     pipeline.edges[edge], entry.consumers = entry.consumers, edge
@@ -80,8 +87,8 @@ def _wait_for_sources(pipeline: Pipeline, node: int, sources: int, bits: int) ->
     for place in range(4):
         register = sources >> place * bits & (2**bits - 1)
         value = renamer.values[register]
-        if value == UNUSED:  # it holds a physical register from now on
-            renamer.values[register], renamer.free = 0, max(renamer.free - 1, 4)
+        if value == UNUSED:
+            claim(renamer, register)
         elif value >= UNKNOWN:
             _link(pipeline, node << EDGE_BITS | place, value - UNKNOWN)
             unknown += 1

@@ -11,7 +11,7 @@ from simulator.engine.lru import LruTable
 # A stamp is a cycle, above the cause to blame for a wait until then. So `max` keeps both.
 CAUSE_BITS = 4
 UNKNOWN = 2**62  # later than any stamp or cycle
-UNUSED = UNKNOWN + 2**32  # the value of a register that has not been read yet
+UNUSED = UNKNOWN + 2**32  # the value of a register that has not been used yet
 
 FIRST_LOAD_VALUE = 256  # after the registers, `values` has the latest loads', for `dependence`
 EDGE_BITS = 3  # edge `node << EDGE_BITS | n` is a node's nth input
