@@ -25,12 +25,17 @@ AGAIN = -1  # an event has been taken, so what was unknown may now be known
 
 
 @inlined
+def _has_event_due(core: Core, until: int) -> bool:
+    """What comes next may yet begin in the latest cycle, and so before the next one's events."""
+    latest = core.cycle - ((core.free_slots > 0) | core.records.fetches)
+    return next_event(core.pipeline.queue) <= max(cycle_of(until), latest)
+
+
+@inlined
 def wait_until(chip: Chip, core: Core, until: int) -> int:
     """Until the cycle of a stamp, or else until the core's own."""
     cycle = max(cycle_of(until), core.cycle)
-    if likely(
-        (next_event(core.pipeline.queue) > cycle) & (time_of(core.clock, cycle) <= chip.alarm)
-    ):
+    if likely((not _has_event_due(core, until)) & (time_of(core.clock, cycle) <= chip.alarm)):
         hold_until(core, until)
         return PROCEED
     return _catch_up(chip, core, until)
@@ -46,7 +51,7 @@ def hold_until(core: Core, until: int) -> None:
 
 @outlined
 def _catch_up(chip: Chip, core: Core, until: int) -> int:
-    while next_event(core.pipeline.queue) <= max(cycle_of(until), core.cycle):
+    while _has_event_due(core, until):
         outcome = take_next_event(chip, core, cause_of(until))
         if outcome != AGAIN:
             return outcome
