@@ -109,5 +109,5 @@ def memory_is_backed_up(chip: Chip) -> bool:
 def log_event(chip: Chip, cache: Cache, event: int, request: Request) -> None:
     core, row = chip.cores[cache.core], next_row(chip.log)
     row.event, row.level, row.core = event, cache.level, core.number
-    row.position, row.cycle, row.pc = core.position, core.cycle, core.pc
+    row.position, row.cycle, row.pc = core.position, core.cycle - core.lag, core.pc
     row.kind, row.address, row.size, row.latency = request.kind, request.address, request.size, 0

@@ -166,6 +166,7 @@ class Core(Struct):
     pc: int = 0  # of the latest record taken; policies read it even out of the core's turn
     cycle: int = 0  # cycles begun; the latest instruction issued in the last of them
     free_slots: int = 0  # in that cycle
+    lag: int = 0  # how much earlier than that a pipeline's access in hand is being made
 
     records: Records
     control: Control

@@ -91,8 +91,9 @@ def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
     # Policies and the log are told of the access's own instruction.
     pc, position, core.pc, core.position = core.pc, core.position, access.pc, access.position
     request = request_for(access.kind, access.address, access.size, time_of(core.clock, cycle))
+    core.lag = core.cycle - 1 - cycle
     reply = ask(chip, core, cache, request)
-    time, access.source = reply.time, reply.source
+    core.lag, time, access.source = 0, reply.time, reply.source
     if access.skipped:  # the line comes in behind it
         ready = max(access.start + core.skipper.latency, cycle)
         time, access.source = time_of(core.clock, ready), FROM_L1
