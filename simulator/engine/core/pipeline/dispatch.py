@@ -25,6 +25,7 @@ from simulator.engine.core.pipeline.issue import store_number
 from simulator.engine.core.pipeline.rename import (
     add_load,
     add_store,
+    claim,
     close_entry,
     count_registers,
     destinations_of,
@@ -131,6 +132,7 @@ def _instruction(chip: Chip, core: Core, kind: int) -> int:
     if renamer.limited:
         for each in range(4):
             renamer.owners[(renamer.taken + each) & (len(renamer.owners) - 1)] = pipeline.count
+            claim(renamer, written >> 8 * each & 255)
         renamer.taken += wanted
     if pipeline.has_registers:
         scheduler.room -= 1
@@ -178,8 +180,12 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         return outcome
 
     pipeline.oldest = leaving + 1
+    retired = cycle_of(pipeline.retirements[leaving & pipeline.mask])
     if not records.fetches:
         issue(core, 1)
+    elif unlikely(max(retired, queue.accesses[former].freed) >= core.cycle):
+        issue(core, 1)  # it has waited for its place, so it takes a slot in a later cycle
+        core.position -= 1
     if len(records.pc):
         core.pc = records.pc[cursor]
     if not pipeline.is_open:

@@ -25,8 +25,9 @@ from simulator.engine.core.pipeline.state import (
     Pipeline,
     Renamer,
     cycle_of,
+    stamp,
 )
-from simulator.engine.core.state import Core
+from simulator.engine.core.state import EXECUTING, Core
 from simulator.records import FIELD_MASK, MOVES_STACK, STACK_POINTER
 
 LOW_BITS, HIGH_BITS = 0x01010101, 0x80808080  # of each of four registers
@@ -52,6 +53,13 @@ def destinations_of(renamer: Renamer, registers: int, instruction: int) -> int:
 @inlined
 def count_registers(registers: int) -> int:
     return 4 - popcount(_bytes_equal(registers, 0) & LOW_BITS)
+
+
+@inlined
+def claim(renamer: Renamer, register: int) -> None:
+    """A register holds a physical one from its first use on."""
+    if unlikely(renamer.values[register] == UNUSED):
+        renamer.values[register], renamer.free = 0, max(renamer.free - 1, 4)
 
 
 @inlined
@@ -85,8 +93,8 @@ def _wait_for_sources(pipeline: Pipeline, node: int, sources: int, bits: int) ->
     for place in range(4):
         register = sources >> place * bits & (2**bits - 1)
         value = renamer.values[register]
-        if value == UNUSED:  # it holds a physical register from now on
-            renamer.values[register], renamer.free = 0, max(renamer.free - 1, 4)
+        if value == UNUSED:
+            claim(renamer, register)
         elif value >= UNKNOWN:
             _link(pipeline, node << EDGE_BITS | place, value - UNKNOWN)
             unknown += 1
@@ -186,9 +194,11 @@ def _try_forwarding(core: Core, number: int, count: int) -> None:
 
 @inlined
 def add_store(core: Core, number: int) -> None:
+    """Its instruction is not done until it has its place."""
     pipeline, queue = core.pipeline, core.pipeline.queue
     store = queue.accesses[number]
-    store.freed = UNKNOWN
+    store.freed, entry = UNKNOWN, pipeline.entries[store.entry & pipeline.mask]
+    entry.done = max(entry.done, stamp(core.cycle + pipeline.scheduler.latency, EXECUTING))
     queue.recent_stores[spread(store.address, 64 - STORE_HASH_BITS)] = queue.stores
     if queue.orders_stores:
         before = queue.accesses[store_number(core, queue.stores - 1)]

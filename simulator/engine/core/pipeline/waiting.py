@@ -25,6 +25,13 @@ AGAIN = -1  # an event has been taken, so what was unknown may now be known
 
 
 @inlined
+def _has_event_due(core: Core, until: int) -> bool:
+    """What comes next may yet begin in the latest cycle, and so before the next one's events."""
+    latest = core.cycle - ((core.free_slots > 0) | core.records.fetches)
+    return next_event(core.pipeline.queue) <= max(cycle_of(until), latest)
+
+
+@inlined
 def wait_until(chip: Chip, core: Core, until: int) -> int:
     """Until the cycle of a stamp, or else until the core's own."""
     if likely(max(cycle_of(until), core.cycle) < core.pipeline.queue.quiet_until):
@@ -43,7 +50,7 @@ def hold_until(core: Core, until: int) -> None:
 
 @outlined
 def _catch_up(chip: Chip, core: Core, until: int) -> int:
-    while next_event(core.pipeline.queue) <= max(cycle_of(until), core.cycle):
+    while _has_event_due(core, until):
         outcome = take_next_event(chip, core, cause_of(until))
         if outcome != AGAIN:
             return outcome
@@ -133,18 +140,18 @@ def wait_for_scheduler(chip: Chip, core: Core) -> int:
     """Until fewer entries than it holds have yet to execute."""
     scheduler = core.pipeline.scheduler
     while True:
-        waiting, first = 0, UNKNOWN
+        waiting, first, cycle = 0, UNKNOWN, core.cycle - (core.free_slots > 0)
         for index in range(len(scheduler.issued)):
             issued = scheduler.issued[index]
-            waiting += issued >= core.cycle
-            first = min(first, issued if issued >= core.cycle else UNKNOWN)
+            waiting += issued > cycle
+            first = min(first, issued if issued > cycle else UNKNOWN)
         scheduler.room = scheduler.size - waiting
         if scheduler.room > 0:
             return PROCEED
         if next_event(core.pipeline.queue) <= first:
             outcome = take_next_event(chip, core, oldest_cause(core))
         else:
-            outcome = wait_until(chip, core, stamp(first + 1, EXECUTING))
+            outcome = wait_until(chip, core, stamp(first, EXECUTING))
         if outcome not in (PROCEED, AGAIN):
             return outcome
 
