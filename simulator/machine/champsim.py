@@ -174,6 +174,7 @@ def _core(core: _Part, dib: _Part) -> dict[str, Any]:
         "issue_width": core.number("execute_width", 4),
         "retire_width": core.number("retire_width", 5),
         "load_ports": core.number("lq_width", 2),
+        "shared_ports": True,
         "reorder_buffer": core.number("rob_size", 352),
         "load_queue": core.number("lq_size", 128),
         "store_buffer": core.number("sq_size", 72),

@@ -12,7 +12,7 @@ from simulator.settings.units import Bytes, Hertz
 OUT_OF_ORDER = ["reorder_buffer", "load_queue", "fetch_width", "issue_width", "retire_width"]
 OUT_OF_ORDER += ["fetch_queue", "scheduler", "physical_registers", "schedule_latency"]
 OUT_OF_ORDER += ["load_ports", "multipliers", "float_units", "forward_latency", "store_release"]
-OUT_OF_ORDER += ["uop_cache", "decode_latency", "pc_is_register", "ordered_stores"]
+OUT_OF_ORDER += ["uop_cache", "decode_latency", "pc_is_register", "ordered_stores", "shared_ports"]
 UOP_CACHE_WAYS = 8
 
 Width = Annotated[int, pydantic.Field(ge=1, le=64)]
@@ -36,6 +36,7 @@ class CoreSettings(BranchSettings):
     issue_width: Width | None = setting(None, "Begun per cycle, of any class; no limit")
     retire_width: Width | None = setting(None, "Retired per cycle; no limit")
     load_ports: Width | None = setting(None, "Loads begun per cycle; no limit")
+    shared_ports: bool = setting(False, "A store takes one of them too, when it writes to L1")
     multipliers: Width | None = setting(None, "Integer multiplies begun per cycle; no limit")
     float_units: Width | None = setting(None, "Floating adds and multiplies, likewise")
     fetch_queue: int = setting(1, "Instructions that fetch may be ahead of dispatch", ge=1, le=1024)
@@ -61,6 +62,8 @@ class CoreSettings(BranchSettings):
         unused = super().unused()
         if not self.uop_cache:
             unused["decode_latency"] = "the core has no uop_cache"
+        if not self.load_ports:
+            unused["shared_ports"] = "the core has no load_ports"
         if self.model == "in-order":
             unused |= dict.fromkeys(OUT_OF_ORDER, "the core is in-order")
         return unused

@@ -15,7 +15,7 @@ MOST_REQUESTS = 64  # per record; any more are dropped
 
 
 class Lookup(Event):
-    """What a prefetcher is told of each look-up, other than write-backs and its own."""
+    """What a prefetcher is told of each look-up, other than write-backs, walks and its own."""
 
     line: int = 0
     address: int = 0

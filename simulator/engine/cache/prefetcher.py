@@ -5,12 +5,12 @@ from simulator.engine.cache.state import PREFETCHED, Cache, Request, is_own_pref
 from simulator.engine.chip import Chip
 from simulator.engine.coherence.protocol import MODIFIED
 from simulator.engine.timeline import may_be_after
-from simulator.plugins.replacement import WRITE, WRITEBACK
+from simulator.plugins.replacement import WALK, WRITE, WRITEBACK
 
 
 @compiled
 def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> None:
-    if request.kind == WRITEBACK or is_own_prefetch(request):
+    if request.kind in (WRITEBACK, WALK) or is_own_prefetch(request):
         return
     queue, lookup = cache.prefetch_queue, cache.prefetch_queue.lookup
     lookup.hit = slot != NONE

@@ -69,6 +69,7 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
             forward_latency=l1_latency if core.forward_latency is None else core.forward_latency,
             frees_when_sent=core.store_release == "sent",
             orders_stores=core.ordered_stores,
+            store_ports=(core.load_ports or 0) * core.shared_ports,
             recent_stores=np.full(2**STORE_HASH_BITS, -NO_LIMIT),
             events=np.full(2 * len(accesses) + 2, state.UNKNOWN),
         ),

@@ -160,7 +160,9 @@ def retire(chip: Chip, core: Core, index: int) -> None:
 
 @inlined
 def _write(chip: Chip, core: Core, number: int, cycle: int) -> None:
-    store = core.pipeline.queue.accesses[number]
+    queue = core.pipeline.queue
+    store = queue.accesses[number]
+    cycle = take_slot(core.pipeline.scheduler, LOAD_PORTS, queue.store_ports, cycle)
     store.start = store.freed = cycle
     if unlikely(not passes(core, WRITE, store.address, store.virtual, store.size, cycle)):
         done = begin(chip, core, number)

@@ -109,6 +109,7 @@ class LoadStoreQueue(Struct):
     forward_latency: Final[int]
     frees_when_sent: Final[bool]
     orders_stores: Final[bool]
+    store_ports: Final[int]  # those of the loads, if stores share them; otherwise 0
     recent_stores: Vector[np.int64]  # by a hash of the address: the count before the latest
     loads: int = 0
     stores: int = 0
