@@ -25,7 +25,7 @@ class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
             line += f", {millions / elapsed:,.0f} M/s"
         if share:
             left = datetime.timedelta(seconds=round(elapsed * (1 - share) / share))
-            line += f", {share:.0%}, {left} left"
+            line += f", {left} left, {share:.0%} done"
         self._draw(line)
 
     def __exit__(self, *_: object) -> None:

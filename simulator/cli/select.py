@@ -65,7 +65,7 @@ def command(
         if save_table:
             with atomic_output(save_table) as partial:
                 rows.to_csv(partial, index=False)
-    with ProgressLine() as line:
+    with ProgressLine(quiet_seconds=0) as line:
         outcome = select_features(rows, selection, seed, functools.partial(line.show, "searching"))
     result = {"format": FORMAT, "version": VERSION, "table": table, "seed": seed}
     result |= {"settings": selection.model_dump(mode="json"), "workload": outcome}

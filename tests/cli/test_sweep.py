@@ -9,7 +9,7 @@ from simulator.cli.experiment import Experiment
 from tests.sweeps import helpers
 from tests.sweeps.helpers import TINY, write_din, write_policy
 from traces import sample_trace
-from workloads import feature_search
+from workloads.feature_search.sampling import sweeping
 
 LOOP = f"{helpers.__file__}:Loop"
 QUICK = ["--jobs", 1, "--json"]
@@ -82,8 +82,8 @@ def test_a_sampled_sweep_chooses_slices_once_and_agrees_with_sample(archsim, mon
         choices.append(arguments)
         return choose(*arguments)
 
-    choices, choose = [], feature_search.choose_slices
-    monkeypatch.setattr(feature_search, "choose_slices", counted)
+    choices, choose = [], sweeping.choose_slices
+    monkeypatch.setattr(sweeping, "choose_slices", counted)
     common = [*sample_trace().files(), "--limit", "200k", "--set", "sample.method=random"]
     vary = ["--vary", "l1d.size=8k,32k", "--vary", "sample.share=0.1,0.2"]
     printed = archsim("sweep", *common, "--sample", *vary, *QUICK)
