@@ -159,7 +159,8 @@ def test_a_recording_can_be_fast_forwarded_past_barriers_and_forked(tmp_path):
     rest = live.result().stats["instructions"] - 3 * 1000
     assert simulate(replay, fast_forward=1000).stats["instructions"] == rest
     forked = Simulation(replay, warmup=1000).fork({"l2.latency": 30})
-    assert forked.run().stats["instructions"] == rest
+    unbroken = simulate(replay, warmup=1000)
+    assert forked.run().stats["instructions"] == unbroken.stats["instructions"]
 
 
 def faulty(thread, fault):
