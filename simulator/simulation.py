@@ -7,7 +7,7 @@ from typing import Any
 import simpy
 
 from simulator.analysis.causes import MissCauses
-from simulator.analysis.future import tell_oracles
+from simulator.analysis.future import oracle_meters
 from simulator.analysis.pcs import MissingPcs
 from simulator.analysis.policies import PolicyMeter
 from simulator.driver.branches import BranchMeter
@@ -58,7 +58,7 @@ class Simulation(Run):
         meters += [Intervals(self, options.interval)] if options.interval else []
         meters += [AccessLog(self, options.log_accesses)] if options.log_accesses else []
         meters += [PolicyMeter(self, name) for name in machine.caches]
-        tell_oracles(self, Simulation)
+        meters += oracle_meters(self, Simulation)
         meters += [MissCauses(self, name) for name in machine.caches if options.miss_causes]
         meters += [MissingPcs(self, options.top_pcs)] if options.top_pcs else []
         for source in self.sources:

@@ -16,6 +16,8 @@ class Lookups(Struct):
     event: Vector[np.int64]
     line: Vector[np.int64]
     asid: Vector[np.int64]
+    core: Vector[np.int64]
+    position: Vector[np.int64]
     kind: Vector[np.int64]
     pc: Vector[np.int64]
     measured: Vector[np.bool_]  # False during the warm-up of the core that caused it
@@ -40,6 +42,8 @@ def watch_lookups(
             event=rows["event"],
             line=(rows["address"].view(np.uint64) >> line_shift).view(np.int64),
             asid=asids[rows["core"]],
+            core=rows["core"],
+            position=rows["position"],
             kind=rows["kind"],
             pc=rows["pc"],
             measured=rows["position"] > last_unmeasured,

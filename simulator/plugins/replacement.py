@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numba.extending import register_jitable
 
-from simulator.compiler import Struct
+from simulator.compiler import NONE, USED, VALUE, Struct, spread
 from simulator.compiler.checking import python_hook
 from simulator.compiler.hooks import Event, Hook, compile_hook, whole_number
+from simulator.compiler.tables import KEY
 from simulator.errors import PolicyError
 from simulator.plugins.policy import CompiledPolicy, own_methods
 from simulator.plugins.state import register, table
@@ -31,6 +32,16 @@ LINE_BITS = 16
 LINE_MASK = 2**LINE_BITS - 1
 NEVER = 2**38
 
+# Where a run may depart from its rehearsal, an entry is two words instead: the next look-up of the
+# same line by the same core, and this one's position, doubled, plus 1 if it is a demand.
+FOLLOWING, STAMP = range(2)
+# What is then kept for each core: its program, the furthest position that it has looked up from,
+# and how far the numbers of its look-ups are ahead of the rehearsal's, times `SMOOTHING`.
+ASID, REACHED, DRIFT = range(3)
+SMOOTHING = 16  # look-ups over which the drift is averaged, as reordering shakes it
+# And for each way: its line, a core of that line's program, and whose look-up it awaits, and where.
+LINE, OWNER, DUE_CORE, DUE = range(4)
+
 
 class Access(Event):
     """What a hook is told."""
@@ -42,6 +53,7 @@ class Access(Event):
     kind: int = READ
     pc: int = 0
     core: int = 0
+    position: int = 0  # of the access's instruction; kept up only in a cache that is watched
 
 
 class Replacement(CompiledPolicy):
@@ -66,7 +78,10 @@ class Replacement(CompiledPolicy):
         """The way to replace in `access.set`, or `BYPASS`."""
         raise NotImplementedError
 
-    def _end_lookup(self) -> None:
+    def _begin_lookup(self, access: Access) -> None:
+        """Before all the hooks of one look-up."""
+
+    def _end_lookup(self, access: Access) -> None:
         """After all the hooks of one look-up."""
 
 
@@ -76,17 +91,106 @@ class Oracle(Replacement):
     future = table(np.int64, 0, bits=0)
     now = register(bits=0)  # the number of this look-up, from 0
 
+    # Only for a run that may depart from its rehearsal. The two are then aligned by position.
+    rehearsal_lines = table(np.int64, (0, 0), bits=0)  # a `HashTable`: each core's next entry
+    rehearsal_shift = register(bits=0)  # that table's; 0 if the future is exact
+    rehearsal_cores = table(np.int64, (0, 0), bits=0)
+    rehearsal_ways = table(np.int64, (0, 0), bits=0)
+    rehearsal_slack = register(bits=0)  # by how many positions a core may reorder its accesses
+    rehearsal_lacked = register(bits=0)  # how many demands it did not have
+
     def next_use(self, access: Access) -> int:
         """The number of the look-up that next demands this line, or `NEVER`.
 
-        A line that is written back from above before that need not be kept, so it gives `NEVER`.
+        A line that is written back or prefetched from above before that need not be kept, so it
+        gives `NEVER`. If the run may depart from its rehearsal, the number is an estimate.
         """
+        if self.rehearsal_shift:
+            entry, _, number = self._awaited(access.line, access.core)
+            return number if entry != NEVER and self.future[2 * entry + STAMP] & 1 else NEVER
         if self.now >= len(self.future) or (self.future[self.now] ^ access.line) & LINE_MASK:
             raise ValueError("this look-up was not in the rehearsal, so its future is unknown")
         return self.future[self.now] >> LINE_BITS
 
-    def _end_lookup(self) -> None:
+    def on_overdue(self, access: Access) -> None:
+        """The look-up that the line in `access.way` awaited has not come: it has a new next use."""
+        self.on_hit(access)
+
+    def _begin_lookup(self, access: Access) -> None:
+        if self.rehearsal_shift:
+            self._align(access)
+            if access.way == UNCHOSEN:
+                self._release_overdue(access)
+
+    def _end_lookup(self, access: Access) -> None:
+        if self.rehearsal_shift and access.way != UNCHOSEN:
+            self._await(access)
         self.now += 1
+
+    def _row_ahead(self, line: int, core: int) -> int:
+        """A core's row for a line, moved on past the entries that the core has left behind."""
+        rows, row = self.rehearsal_lines, spread(line, self.rehearsal_shift)
+        while rows[row, USED] and (rows[row, KEY] != line or rows[row, USED] != core + 1):
+            row = (row + 1) & (len(rows) - 1)
+        if not rows[row, USED]:
+            return NONE
+        entry, passed = rows[row, VALUE], self.rehearsal_cores[core, REACHED] - self.rehearsal_slack
+        while entry != NEVER and self.future[2 * entry + STAMP] >> 1 < passed:
+            entry = self.future[2 * entry + FOLLOWING]
+        rows[row, VALUE] = entry
+        return row
+
+    def _align(self, access: Access) -> None:
+        """Strike off the entry that stands for this look-up, if there is one."""
+        cores, core, demand = self.rehearsal_cores, access.core, is_demand(access.kind)
+        position = cores[core, REACHED]
+        if access.kind != WRITEBACK:  # which another core may have caused
+            position, cores[core, REACHED] = access.position, max(access.position, position)
+        row = self._row_ahead(access.line, core)
+        entry = NEVER if row == NONE else self.rehearsal_lines[row, VALUE]
+        while entry != NEVER:
+            stamp = self.future[2 * entry + STAMP]
+            # An access to the same line may have overtaken it. A refill may come at any time.
+            if (demand and stamp >> 1 > position + self.rehearsal_slack) or stamp & 1 > demand:
+                break
+            self.rehearsal_lines[row, VALUE] = self.future[2 * entry + FOLLOWING]
+            if stamp & 1:
+                cores[core, DRIFT] += self.now - entry - cores[core, DRIFT] // SMOOTHING
+            if stamp & 1 == demand:
+                return
+            entry = self.rehearsal_lines[row, VALUE]
+        self.rehearsal_lacked += demand
+
+    def _awaited(self, line: int, owner: int) -> tuple[int, int, int]:
+        """A line's next entry from any thread, that thread's core, and its number in this run."""
+        cores, first, first_core, soonest = self.rehearsal_cores, NEVER, owner, NEVER
+        for core in range(len(cores)):
+            row = self._row_ahead(line, core) if cores[core, ASID] == cores[owner, ASID] else NONE
+            entry = NEVER if row == NONE else self.rehearsal_lines[row, VALUE]
+            number = entry + cores[core, DRIFT] // SMOOTHING
+            if entry != NEVER and number < soonest:
+                first, first_core, soonest = entry, core, number
+        return first, first_core, max(soonest, self.now + 1)
+
+    def _await(self, access: Access) -> None:
+        entry, core, _ = self._awaited(access.line, access.core)
+        ways, slot = self.rehearsal_ways, access.set * self.ways + access.way
+        ways[slot, LINE], ways[slot, OWNER], ways[slot, DUE_CORE] = access.line, access.core, core
+        ways[slot, DUE] = 2**62 if entry == NEVER else self.future[2 * entry + STAMP] >> 1
+
+    def _release_overdue(self, access: Access) -> None:
+        """Or else a line whose use hit in the level above this time would look urgent for ever."""
+        cores, ways = self.rehearsal_cores, self.rehearsal_ways
+        line, address, kind, core = access.line, access.address, access.kind, access.core
+        for way in range(self.ways):
+            slot = access.set * self.ways + way
+            if ways[slot, DUE] < cores[ways[slot, DUE_CORE], REACHED] - self.rehearsal_slack:
+                access.way, access.line, access.core = way, ways[slot, LINE], ways[slot, OWNER]
+                access.address, access.kind = access.line * self.line_bytes, READ
+                self.on_overdue(access)
+                self._await(access)
+        access.line, access.address, access.kind, access.core = line, address, kind, core
+        access.way = UNCHOSEN
 
 
 def ignores_repeated_hits(policy: Replacement) -> bool:
@@ -98,25 +202,27 @@ def ignores_repeated_hits(policy: Replacement) -> bool:
 
 
 def _hit(policy: Any, access: Access) -> int:
+    policy._begin_lookup(access)
     policy.on_hit(access)
-    policy._end_lookup()
+    policy._end_lookup(access)
     return 0
 
 
 def _place(policy: Any, access: Access) -> int:
     """All of a miss's hooks in one call, as calls cost more than most policies do."""
+    policy._begin_lookup(access)
     way = access.way
     if way == UNCHOSEN:
         way = whole_number(policy.victim(access))
         if way == BYPASS:
-            policy._end_lookup()
+            policy._end_lookup(access)
             return BYPASS
         if not 0 <= way < policy.ways:
             raise ValueError("victim() returned a way that does not exist")
         access.way = way
         policy.on_evict(access)
     policy.on_fill(access)
-    policy._end_lookup()
+    policy._end_lookup(access)
     return way
 
 

@@ -59,6 +59,7 @@ def serve(chip: Chip, cache: Cache, request: Request) -> Reply:
         cache.counts.bank_lookups[bank_of(cache, line)] += 1
     if unlikely(cache.watched & (MISS if slot == NONE else HIT)):
         log_event(chip, cache, MISS if slot == NONE else HIT, request)
+        cache.access.position = chip.cores[cache.core].position  # for an oracle
     time = after_lookup(chip, cache, line, request.time) if chip.timed else 0
     if unlikely(cache.prefetches):
         train(chip, cache, request, slot, time)
