@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from simulator.plugins import BYPASS, Access, Oracle, register, setting, table
+from simulator.plugins import BYPASS, NEVER, Access, Oracle, register, setting, table
 
 WAY_BITS = 24
 FAN = 8  # children of a node
@@ -28,10 +28,16 @@ class Belady(Oracle):
         np.int64, (lambda self: self.sets, lambda self: _first_leaf(self) + self.ways + FAN), bits=0
     )
 
+    def _rank(self, access: Access) -> int:
+        use = self.next_use(access)
+        if self.rehearsal_shift and use == NEVER:  # it may be wrong, so the least recent goes first
+            use = 2 * NEVER - 1 - self.now
+        return use << WAY_BITS | access.way
+
     def on_hit(self, access: Access) -> None:
         index, node = access.set, self.first_leaf + access.way
-        rank = self.next_use(access) << WAY_BITS | access.way
-        if rank < self.tree[index, node]:  # a write-back has made the line useful again
+        rank = self._rank(access)
+        if rank < self.tree[index, node]:  # it is useful again, or has just been used
             self.on_fill(access)
             return
         while node >= 0 and self.tree[index, node] < rank:
@@ -40,7 +46,7 @@ class Belady(Oracle):
 
     def on_fill(self, access: Access) -> None:
         index, node = access.set, self.first_leaf + access.way
-        rank = self.next_use(access) << WAY_BITS | access.way
+        rank = self._rank(access)
         while node > 0:
             parent = (node - 1) // FAN
             largest = rank

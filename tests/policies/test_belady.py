@@ -170,7 +170,7 @@ def test_a_pipeline_stays_close_to_the_exact_bound(shared, name):
     exact, timed = llc(source, "belady", functional=True), llc(source, "belady")
     assert (exact["l3.oracle_exact"], timed["l3.oracle_exact"]) == (1, 0)
     assert timed["l3.misses"] == pytest.approx(exact["l3.misses"], rel=0.02)
-    assert llc(source, Furthest)["l3.misses"] == timed["l3.misses"]
+    assert llc(source, Furthest)["l3.misses"] == pytest.approx(exact["l3.misses"], rel=0.02)
 
 
 @pytest.mark.parametrize("name", ["gzip", "sqlite"])
