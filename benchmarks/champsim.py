@@ -1,30 +1,50 @@
-"""Running ChampSim, release 2022-01, and reading its report."""
+"""A folder of ChampSim's traces, configurations and answers, which is kept outside the project."""
 
-import re
+import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from benchmarks.speed.harness import run_once
+import typer
 
-CACHES = {"l1i": "cpu0_L1I", "l1d": "cpu0_L1D", "l2": "cpu0_L2C", "l3": "LLC"}
-READ_AHEAD = 2000  # it reads this far beyond the last instruction, and would wrap around
+from traces import open_trace, write_trace
 
-
-class Report(NamedTuple):
-    instructions: int
-    ipc: float
-    misses: dict[str, int]  # of loads, stores and fetches: not of page walks or write-backs
-    seconds: float
+FOLDER_VARIABLE = "ARCHSIM_CHAMPSIM_REFERENCE"
+FOLDER_HELP = "A folder with NAME.champsimtrace.xz, configs/VARIANT.json and answers.json."
+DEFAULT = "default"  # the variant that is ChampSim's stock machine
 
 
-def run_champsim(program: str, trace: Path, warmup: int, limit: int, scratch: Path) -> Report:
-    counts = ["--warmup_instructions", warmup, "--simulation_instructions", limit]
-    done = run_once([program, *counts, trace], scratch)
-    report = done.output.partition("Region of Interest Statistics")[2]
-    if not (totals := re.search(r"cumulative IPC: (\S+) instructions: (\d+)", report)):
-        raise RuntimeError(f"{program} gave no report:\n{done.output[-1000:]}")
-    misses = {
-        ours: sum(map(int, re.findall(rf"{theirs} (?:LOAD|RFO) .*MISS: +(\d+)", report)))
-        for ours, theirs in CACHES.items()
-    }
-    return Report(int(totals[2]), float(totals[1]), misses, done.seconds)
+class Reference:
+    def __init__(self, folder: Path, traces: str = "", variants: str = "") -> None:
+        """`traces` and `variants` are comma lists, and an empty one chooses all."""
+        if not (answers := folder / "answers.json").is_file():
+            raise typer.BadParameter(f"{folder} has no answers.json")
+        self.folder = folder.resolve()
+        self._answers = json.loads(answers.read_text(encoding="utf-8"))
+        self.warmup: int = self._answers["warmup"]
+        self.length: int = self._answers["length"]
+        known = self._answers["variants"]
+        self.traces = _choose(traces, list(known[DEFAULT]["traces"]))
+        # DPC-4's answers come from another simulator, with another base machine.
+        chosen = _choose(variants, [name for name in known if not name.startswith("dpc4")])
+        self.variants = list(dict.fromkeys([DEFAULT, *chosen]))
+
+    def answer(self, trace: str, variant: str = DEFAULT) -> Any:
+        """ChampSim's statistics, or None if it did not run that pair."""
+        return self._answers["variants"][variant]["traces"].get(trace)
+
+    def config(self, variant: str = DEFAULT) -> Path:
+        return self.folder / "configs" / f"{variant}.json"
+
+    def packed(self, trace: str) -> Path:
+        return self.folder / f"{trace}.champsimtrace.xz"
+
+    def store(self, trace: str, scratch: Path) -> Path:
+        write_trace(open_trace(self.packed(trace)), path := scratch / f"{trace}.champsim.h5")
+        return path
+
+
+def _choose(names: str, known: list[str]) -> list[str]:
+    chosen = list(dict.fromkeys(names.split(","))) if names else known
+    if unknown := [name for name in chosen if name not in known]:
+        raise typer.BadParameter(f"{', '.join(unknown)} is not among {', '.join(known)}")
+    return chosen

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.champsim import FOLDER_HELP, FOLDER_VARIABLE, Reference
 from benchmarks.speed.harness import Bench, Row
 
 AREAS = [
@@ -29,30 +30,43 @@ def _rate(rate: float | None, unit: str) -> str:
 
 
 def _line(row: Row) -> str:
-    ratio = row.ours / row.peer if row.peer else None
+    ratio = row.ours / row.peer if row.ours and row.peer else None
     missed = ratio is not None and row.goal is not None and ratio < row.goal
+    agreement = {None: "", True: "equal", False: "**differ**"}[row.agrees]
     cells = [
         row.work,
-        _rate(row.ours, row.unit) + f" {row.unit}/s" * (row.unit != "runs"),
+        _rate(row.ours, row.unit)
+        + f" {row.unit}/s" * (row.unit != "runs" and row.ours is not None),
         f"{row.peer_name}: {_rate(row.peer, row.unit)}" if row.peer_name else "",
         "" if ratio is None else f"{ratio:.3g}x" + " **missed**" * missed,
         "" if row.goal is None else f"{row.goal:.3g}x",
         str(row.threads),
         f"{row.peak_bytes / 1e6:.0f} MB" if row.peak_bytes else "",
-        {None: "", True: "equal", False: "**differ**"}[row.agrees],
+        agreement if row.ipc_error is None else f"IPC {row.ipc_error:+.1%}",
     ]
     return f"| {' | '.join(cells)} |"
 
 
 def main(
-    traces: Annotated[list[Path], typer.Argument(help="Long lackey traces of real programs.")],
+    traces: Annotated[
+        list[Path] | None, typer.Argument(help="Long lackey traces of real programs.")
+    ] = None,
     only: Annotated[str, typer.Option(help="Areas to measure.")] = ",".join(AREAS),
     repeats: Annotated[int, typer.Option(help="Each figure is the best of so many runs.")] = 3,
+    champsim: Annotated[Path | None, typer.Option(envvar=FOLDER_VARIABLE, help=FOLDER_HELP)] = None,
+    champsim_traces: Annotated[str, typer.Option(help="A comma list; by default all.")] = "",
+    champsim_window: Annotated[
+        int | None, typer.Option(min=1, help="Time fewer instructions; warm-up shrinks with them.")
+    ] = None,
 ) -> None:
+    if not traces and only != "champsim":
+        raise typer.BadParameter("name some lackey traces, or give --only champsim")
+    lackey = [trace.resolve() for trace in traces or []]
+    reference = Reference(champsim, champsim_traces) if champsim else None
     print("| Work | archsim | Peer | Ratio | Goal | Threads | Peak memory | Answers |")
     print("|---|---|---|---:|---:|---:|---:|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench([trace.resolve() for trace in traces], Path(scratch), repeats)
+        bench = Bench(lackey, Path(scratch), repeats, reference, champsim_window)
         for area in only.split(","):
             for row in importlib.import_module(f"benchmarks.speed.{area}").rows(bench):
                 print(_line(row), flush=True)

@@ -99,7 +99,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     yield Row(
         "DRAM alone, geometric mean",
         "requests",
-        float(np.exp(np.log([row.ours for row in measured]).mean())),
+        float(np.exp(np.log([row.ours for row in measured if row.ours]).mean())),
         "DRAMsim3",
         float(np.exp(np.log(peers).mean())) if peers else None,
         MEAN_RATIO,

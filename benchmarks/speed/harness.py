@@ -11,19 +11,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.champsim import Reference
+
 
 class Row(NamedTuple):
-    """One comparison. Rates are in `unit` per second, and a missing peer is None."""
+    """One comparison. Rates are in `unit` per second, and None if not measured."""
 
     work: str
     unit: str
-    ours: float
+    ours: float | None
     peer_name: str
     peer: float | None
     goal: float | None  # the least ratio of ours to the peer's
     threads: int = 1
     peak_bytes: int | None = None
     agrees: bool | None = None  # whether the answers were equal, where both give one
+    ipc_error: float | None = None  # relative to the peer's, where the two model a core
 
 
 class Process(NamedTuple):
@@ -37,6 +40,8 @@ class Bench:
     traces: list[Path]  # long, uncompressed lackey traces of real programs
     scratch: Path  # for derived files, which later rows may reuse
     repeats: int = 3
+    champsim: Reference | None = None
+    champsim_window: int | None = None  # instructions to time, if fewer than the reference's
 
     def seconds(self, work: Callable[[], object]) -> float:
         """The best wall time, after one call that compiles and warms."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.champsim import FOLDER_HELP, FOLDER_VARIABLE, Reference
 from benchmarks.validation import cachegrind, caches, champsim, dram, lead, mesh
 from simulator import atomic_output
 
@@ -18,12 +19,17 @@ it, and valgrind. [The model](model.md) lists the shortcuts behind these errors.
 
 def main(
     shared: Annotated[Path, typer.Argument(help="The reference data.")] = ROOT.parent / "shared",
+    folder: Annotated[
+        Path | None, typer.Option("--champsim", envvar=FOLDER_VARIABLE, help=FOLDER_HELP)
+    ] = None,
 ) -> None:
-    sections = [
-        part.section(shared).strip() for part in (caches, dram, mesh, lead, champsim, cachegrind)
-    ]
+    if folder is None and (shared / "reference/champsim").is_dir():
+        folder = shared / "reference/champsim"
+    reference = Reference(folder) if folder else None
+    sections = [part.section(shared) for part in (caches, dram, mesh, lead)]
+    sections += [champsim.section(reference), cachegrind.section(shared)]
     with atomic_output(ROOT / "docs/validation.md") as partial:
-        partial.write_text("\n\n".join([HEAD, *sections]) + "\n", encoding="utf-8")
+        partial.write_text("\n\n".join([HEAD, *map(str.strip, sections)]) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,176 +1,218 @@
-"""The `modern` preset against ChampSim, and how both answer a change to the machine."""
+"""Prints, as Markdown, how far archsim is from ChampSim on ChampSim's own configurations."""
 
-import json
-import shutil
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+import typer
+from joblib import Parallel, delayed
+from scipy import stats
 
-from benchmarks.champsim import CACHES, READ_AHEAD, Report, run_champsim
+from benchmarks.champsim import DEFAULT, FOLDER_HELP, FOLDER_VARIABLE, Reference
 from simulator import Machine, simulate
-from simulator.plugins import Kind, Source
-from traces import from_arrays, open_trace, record, write_trace
+from traces import open_trace
 
-
-class Change(NamedTuple):
-    """ChampSim is built for one machine, so each has a program of its own on PATH."""
-
-    program: str
-    l3_size: str
-    dram_cycles: int  # in each of tRP, tRCD and tCAS
-
-
-BASE = Change("champsim", "2MiB", 20)
-CHANGES = {
-    "8 MiB L3": Change("champsim-large-llc", "8MiB", 20),
-    "25 ns DRAM": Change("champsim-slow-memory", "2MiB", 40),
-}
-BURST_CYCLES = 4
-LINES = 2**16  # of the kernels' table: 4 MiB, between the two sizes of L3
-LIST_SUM = "numbers = list(range(120_000))\nwhile True: sum(numbers)"
+HELD_OUT = ("cc1", "spmv", "xz")
+CACHES = ("l1i", "l1d", "l2", "l3")
+SEEDS = 3
+Runs = dict[tuple[str, str], list[dict[str, float]]]  # by trace and variant, each seed's statistics
 
 HEADING = "## Out-of-order timing against ChampSim"
-REAL_PROGRAMS = f"""{HEADING}
+TEXT = """{heading}
 
-IPC on traces of twelve real programs, from ChampSim at commit 2ff2501 with its default \
-configuration, and from the `modern` preset. Each is measured for 2 M instructions, after 1 M.
+archsim loads the configuration files that ChampSim, at commit 2ff2501, was built from. Each trace \
+is measured for {length:,} instructions after {warmup:,} of warm-up. Seeds place pages \
+differently: our figures are the mean of {seeds}, and ChampSim's come from one placement. The \
+held-out traces, marked †, were not looked at while the model was built. A figure in bold misses \
+its bound.
 
-{{table}}
-"""
-TEXT = """
-The preset also runs beside release 2022-01 of ChampSim, with its default configuration. Both \
-scatter pages over physical memory, by different random choices. `champsim-user` is a Pin trace \
-from zeal4u/ChampSim, run from cold. Its 170 kB fit in L2, so the other three traces have working \
-sets of 4 to 5 MiB and are warmed first. Two are generated loops, of dependent and of independent \
-loads. The last is recorded with lackey, so it has no branches or dependences. ChampSim's misses \
-leave out its page walks.
+{bounds}
 
-{{counts}}
+### The default machine
 
-archsim's IPC is higher on `champsim-user` because only loads delay an instruction. ChampSim also \
-follows chains of arithmetic, and models fetch, target prediction, TLBs and page faults. The gap \
-is there even in the trace's last 790,000 instructions, which never miss.
+Our IPC has its 95% interval over the seeds. Each MPKI is ours / ChampSim's. Branches of every \
+kind count. A cache's misses are demands: on both sides they leave out page walks, prefetches, \
+write-backs and accesses to a line already in flight.
 
-The next table gives the change in IPC when L3 grows from 2 to 8 MiB, and when tRP, tRCD and tCAS \
-double from 12.5 ns. The goal is to be within a quarter of ChampSim's change.
+{default}
 
-{{moves}}
+### Changes to the machine
 
-ChampSim's DRAM has only those three timings, and a bank serves one request at a time. A DDR4 bank \
-overlaps its requests and is also bound by tRAS, which does not double, so a run that is limited \
-by bandwidth slows less. The last column gives archsim's banks ChampSim's rule. ChampSim also \
-drops the requests that it has scheduled whenever it turns from reading to writing, which lowers \
-its IPC on the write-backs of Python's `sum`, and so raises its gain from a larger L3. The pointer \
-chase gains more in archsim because the preset has no TLBs, whose misses lengthen each L3 hit.
+The gain in IPC over the default machine, wherever ChampSim's moves by 2% or more.
+
+{gains}
 """
 
 
-class Case(NamedTuple):
-    name: str
-    path: Path
-    warmup: int
-    limit: int
+class Pair(NamedTuple):
+    ours: float
+    theirs: float
+
+    @property
+    def error(self) -> float:
+        return self.ours / self.theirs - 1
+
+    def within(self, share: float, points: float = 0) -> bool:
+        return abs(self.ours - self.theirs) <= max(share * abs(self.theirs), points)
 
 
-def _kernel(chase: bool, length: int) -> Source:
-    """A loop of `length` instructions, one of which loads a random line of the table."""
-    lines = np.random.default_rng(1).permutation(LINES)
-    again = lines if chase else np.random.default_rng(2).integers(0, LINES, LINES)
-    kind = np.tile(
-        [Kind.FETCH, Kind.LOAD, *[Kind.FETCH] * (length - 2), Kind.BRANCH_TAKEN], 2 * LINES
-    )
-    address = np.tile([0x400000, 0, *range(0x400004, 0x400000 + 4 * length, 4)], 2 * LINES)
-    address[kind == Kind.LOAD] = 2**28 + 64 * np.append(lines, again)
-    return from_arrays(address, kind, dependence=(kind == Kind.LOAD) & chase)
+class Comparison(NamedTuple):
+    """One trace. Each verdict is None where its bound does not apply."""
+
+    trace: str
+    ipc: Pair
+    interval: float | None
+    mpki: dict[str, Pair]  # of "branch" and each cache
+    gains: dict[str, Pair]  # of the variants that move ChampSim by 2% or more
+
+    @property
+    def label(self) -> str:
+        return self.trace + " †" * (self.trace in HELD_OUT)
+
+    def mpki_agrees(self, part: str) -> bool | None:
+        mpki = self.mpki[part]
+        if part == "branch":
+            return mpki.within(0.02)
+        return mpki.within(0.05) if mpki.theirs > 1 else None
+
+    def size_agrees(self, variant: str) -> bool:
+        return self.gains[variant].within(0.25, points=0.03)
+
+    def sign_agrees(self, variant: str) -> bool | None:
+        ours, theirs = self.gains[variant]
+        return ours * theirs > 0 if abs(theirs) >= 0.05 else None
 
 
-def cases(shared: Path, folder: Path) -> Iterator[Case]:
-    yield Case("champsim-user", shared / "public/champsim-user.trace.xz", 0, 10**6 - READ_AHEAD)
-    for name, chase, length in (("pointer chase", True, 8), ("gather", False, 40)):
-        write_trace(_kernel(chase, length), path := folder / f"{chase}.champsim.gz")
-        yield Case(name, path, LINES * length, LINES * length // 2)
-    if shutil.which("valgrind"):
-        stored, path = folder / "sum.h5", folder / "sum.champsim.gz"
-        record(stored, [sys.executable, "-IS", "-c", LIST_SUM], 50_000_000, 10_000_000 + READ_AHEAD)
-        write_trace(open_trace(stored), path)
-        yield Case("Python `sum`", path, 6_000_000, 4_000_000)
+def _run(reference: Reference, path: Path, variant: str, seeds: int) -> list[dict[str, float]]:
+    machine = Machine.load(reference.config(variant))
+    region = {"warmup": reference.warmup, "limit": reference.length}
+    return [simulate(open_trace(path), machine, seed=s, **region).stats for s in range(seeds)]
 
 
-def machine_for(change: Change, plain_banks: bool = False) -> Machine:
-    """With `plain_banks`, a bank serves one request at a time and never refreshes."""
-    cycles = change.dram_cycles
-    dram: dict[str, Any] = dict.fromkeys(("CL", "CWL", "tRCD", "tRP"), cycles)
-    if plain_banks:
-        busy = cycles + BURST_CYCLES
-        dram |= {"bank_groups": 8, "banks_per_group": 1, "refresh": False}
-        dram |= {"tCCD_L": busy, "tRTP": busy, "tRAS": cycles + busy}
-    settings = {"l3.size": change.l3_size, "memory.page_mapping": "first-touch", "dram": dram}
-    return Machine.load("modern").set(settings)
+def _run_all(reference: Reference, seeds: int, jobs: int | None) -> Runs:
+    traces = reference.traces
+    cases = [(t, v) for t in traces for v in reference.variants if reference.answer(t, v)]
+    with tempfile.TemporaryDirectory() as scratch, Parallel(jobs or -1) as parallel:
+        stored = parallel(delayed(reference.store)(trace, Path(scratch)) for trace in traces)
+        paths = dict(zip(traces, stored, strict=True))
+        runs = parallel(delayed(_run)(reference, paths[t], v, seeds) for t, v in cases)
+    return dict(zip(cases, runs, strict=True))
 
 
-def run_archsim(case: Case, machine: Machine) -> Report:
-    stats = simulate(open_trace(case.path), machine, warmup=case.warmup, limit=case.limit).stats
-    misses = {cache: int(stats[f"{cache}.misses"]) for cache in CACHES}
-    return Report(int(stats["instructions"]), stats["ipc"], misses, 0.0)
+def _compare(reference: Reference, runs: Runs, trace: str) -> Comparison:
+    def mean(name: str, variant: str = DEFAULT) -> float:
+        return float(np.mean([run[name] for run in runs[trace, variant]]))
+
+    theirs, ipcs = reference.answer(trace), [run["ipc"] for run in runs[trace, DEFAULT]]
+    interval = stats.t.ppf(0.975, len(ipcs) - 1) * stats.sem(ipcs) if len(ipcs) > 1 else None
+    mpki = {"branch": Pair(mean("branch_mpki"), theirs["branch_mpki"])}
+    for cache in CACHES:  # the answers' `misses` already leave out merges, walks and prefetches
+        mpki[cache] = Pair(mean(f"{cache}.mpki"), 1000 * theirs[cache]["misses"] / reference.length)
+    gains = {
+        variant: Pair(mean("ipc", variant) / mean("ipc") - 1, gain)
+        for variant in reference.variants
+        if (changed := reference.answer(trace, variant))
+        and abs(gain := changed["ipc"] / theirs["ipc"] - 1) >= 0.02
+    }
+    return Comparison(trace, Pair(mean("ipc"), theirs["ipc"]), interval, mpki, gains)
 
 
-def _row(*cells: str) -> str:
-    return f"| {' | '.join(cells)} |"
+def _table(names: list[str], figures: list[str], rows: Iterable[Iterable[str]]) -> str:
+    rule = ["---"] * len(names) + ["--:"] * len(figures)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [names + figures, rule, *rows])
 
 
-def _counts(report: Report) -> list[str]:
-    mpki = [f"{1000 * misses / report.instructions:.3f}" for misses in report.misses.values()]
-    return [*mpki, f"{report.ipc:.3f}"]
+def _mark(text: str, agrees: bool | None) -> str:
+    return text if agrees is None or agrees else f"**{text}**"
 
 
-def _move(reports: list[Report], change: int) -> float:
-    return reports[change].ipc / reports[0].ipc - 1
+def _default_row(c: Comparison) -> Iterator[str]:
+    yield from (c.label, f"{c.ipc.theirs:.4f}")
+    yield f"{c.ipc.ours:.4f}" + ("" if c.interval is None else f" ± {c.interval:.4f}")
+    yield _mark(f"{c.ipc.error:+.1%}", c.ipc.within(0.1))
+    for part, (ours, theirs) in c.mpki.items():
+        yield _mark(f"{ours:.2f} / {theirs:.2f}", c.mpki_agrees(part))
 
 
-def _beside(ours: float, theirs: float) -> str:
-    missed = abs(ours - theirs) > abs(theirs) / 4 + 1e-9
-    return f"{ours:+.1%}" + " (missed)" * missed
+def _gain_row(c: Comparison, variant: str) -> list[str]:
+    ours, theirs = c.gains[variant]
+    words = {True: "yes", False: "**no**", None: ""}
+    verdicts = words[c.size_agrees(variant)], words[c.sign_agrees(variant)]
+    return [f"`{variant}`", c.label, f"{theirs:+.1%}", f"{ours:+.1%}", *verdicts]
 
 
-def _real_programs(folder: Path) -> str:
-    answers = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
-    rows = [_row("Program", "ChampSim", "archsim", "Error"), "|---|--:|--:|--:|"]
-    for name, theirs in answers["variants"]["default"]["traces"].items():
-        case = Case(name, folder / f"{name}.champsimtrace.xz", answers["warmup"], answers["length"])
-        ours, ipc = run_archsim(case, Machine.load("modern")).ipc, theirs["ipc"]
-        rows.append(_row(name, f"{ipc:.3f}", f"{ours:.3f}", f"{ours / ipc - 1:+.0%}"))
-    return REAL_PROGRAMS.format(table="\n".join(rows))
+def _tally(verdicts: Iterable[bool | None], share: float = 1) -> str:
+    cases = [verdict for verdict in verdicts if verdict is not None]
+    if not cases:
+        return "no cases"
+    return _mark(f"{sum(cases)} of {len(cases)}", sum(cases) / len(cases) >= share)
 
 
-def section(shared: Path) -> str:
-    return _real_programs(shared / "reference/champsim") + _sensitivity(shared)
+BOUNDS = [
+    "IPC within 4% on average",
+    "IPC within 10% at worst",
+    "Branch MPKI within 2%",
+    "Each cache's MPKI within 5%, where it is over 1",
+    "Gains within a quarter or 3 points, in nine cases of ten",
+    "Gains of the same sign, from 5% up",
+]
 
 
-def _sensitivity(shared: Path) -> str:
-    changes = [BASE, *CHANGES.values()]
-    if absent := [change.program for change in changes if not shutil.which(change.program)]:
-        return f"\nNot measured: {', '.join(absent)} must be on PATH.\n"
-    counts = [_row("Trace", "Simulator", *(f"{c.upper()} MPKI" for c in CACHES), "IPC")]
-    counts += ["|---|---|" + "--:|" * 5]
-    moves = [
-        _row("Trace", "Change", "ChampSim", "archsim", "With plain banks"),
-        "|---|---|--:|--:|--:|",
+def verdicts(group: list[Comparison]) -> list[str]:
+    """One for each of BOUNDS."""
+    if not group:
+        return ["not measured"] * len(BOUNDS)
+    errors = np.abs([c.ipc.error for c in group])
+    return [
+        _mark(f"{errors.mean():.1%}", errors.mean() <= 0.04),
+        _mark(f"{errors.max():.1%}", errors.max() <= 0.1),
+        _tally(c.mpki_agrees("branch") for c in group),
+        _tally(c.mpki_agrees(cache) for c in group for cache in CACHES),
+        _tally((c.size_agrees(variant) for c in group for variant in c.gains), share=0.9),
+        _tally(c.sign_agrees(variant) for c in group for variant in c.gains),
     ]
-    with tempfile.TemporaryDirectory() as scratch:
-        for case in cases(shared, Path(scratch)):
-            theirs = [run_champsim(c.program, *case[1:], Path(scratch)) for c in changes]
-            ours, plain = (
-                [run_archsim(case, machine_for(change, plain_banks)) for change in changes]
-                for plain_banks in (False, True)
-            )
-            counts += [_row(case.name, "ChampSim", *_counts(theirs[0]))]
-            counts += [_row("", "archsim", *_counts(ours[0]))]
-            for number, name in enumerate(CHANGES, 1):
-                move = _move(theirs, number)
-                cells = [_beside(_move(each, number), move) for each in (ours, plain)]
-                moves += [_row(case.name, name, f"{move:+.1%}", *cells)]
-    return TEXT.format(counts="\n".join(counts), moves="\n".join(moves))
+
+
+def _bounds(compared: list[Comparison]) -> str:
+    used = [c for c in compared if c.trace not in HELD_OUT]
+    held = [c for c in compared if c.trace in HELD_OUT]
+    heads = [f"Traces used while building ({len(used)})", f"Held out ({len(held)})"]
+    return _table(["Bound"], heads, zip(BOUNDS, verdicts(used), verdicts(held), strict=True))
+
+
+def section(reference: Reference | None, seeds: int = SEEDS, jobs: int | None = None) -> str:
+    if reference is None:
+        return f"{HEADING}\n\n{_bounds([])}\n"
+    runs = _run_all(reference, seeds, jobs)
+    compared = [_compare(reference, runs, trace) for trace in reference.traces]
+    figures = ["ChampSim's IPC", "archsim's", "Error", "Branch MPKI"]
+    figures += [f"{cache.upper()} MPKI" for cache in CACHES]
+    gains = [_gain_row(c, v) for v in reference.variants for c in compared if v in c.gains]
+    agreement = ["ChampSim", "archsim", "Within a quarter or 3 points", "Same sign, from 5%"]
+    return TEXT.format(
+        heading=HEADING,
+        length=reference.length,
+        warmup=reference.warmup,
+        seeds=seeds,
+        bounds=_bounds(compared),
+        default=_table(["Trace"], figures, map(_default_row, compared)),
+        gains=_table(["Variant", "Trace"], agreement, gains),
+    )
+
+
+def main(
+    folder: Annotated[Path | None, typer.Argument(envvar=FOLDER_VARIABLE, help=FOLDER_HELP)] = None,
+    traces: Annotated[str, typer.Option(help="A comma list; by default all.")] = "",
+    variants: Annotated[str, typer.Option(help="A comma list; by default all but DPC-4's.")] = "",
+    seeds: Annotated[int, typer.Option(min=1, help="Runs of each case.")] = SEEDS,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Processes; by default one a core.")
+    ] = None,
+) -> None:
+    print(section(Reference(folder, traces, variants) if folder else None, seeds, jobs), end="")
+
+
+if __name__ == "__main__":
+    typer.run(main)
