@@ -36,7 +36,7 @@ class CoreSettings(BranchSettings):
     issue_width: Width | None = setting(None, "Begun per cycle, of any class; no limit")
     retire_width: Width | None = setting(None, "Retired per cycle; no limit")
     load_ports: Width | None = setting(None, "Loads begun per cycle; no limit")
-    shared_ports: bool = setting(False, "A store takes one of them too, when it writes to L1")
+    shared_ports: bool = setting(False, "Stores, and retries after a TLB miss, take them too")
     multipliers: Width | None = setting(None, "Integer multiplies begun per cycle; no limit")
     float_units: Width | None = setting(None, "Floating adds and multiplies, likewise")
     fetch_queue: int = setting(1, "Instructions that fetch may be ahead of dispatch", ge=1, le=1024)

@@ -5,7 +5,6 @@ import numpy as np
 from simulator.compiler import ABSENT, NONE, Rows
 from simulator.engine.cache.wiring import zeros
 from simulator.engine.core.pipeline import state
-from simulator.engine.core.pipeline.issue import ALL_UNITS
 from simulator.engine.core.pipeline.rename import STORE_HASH_BITS
 from simulator.engine.lru import build_lru
 from simulator.machine.core import UOP_CACHE_WAYS
@@ -59,7 +58,7 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
             latency=core.schedule_latency,
             width=(core.issue_width or 0) * known,
             units=np.array([count or 0 for count in units]),
-            calendars=zeros((ALL_UNITS + 1) * state.CALENDAR_CYCLES),
+            calendars=zeros((state.ALL_UNITS + 1) * state.CALENDAR_CYCLES),
             issued=np.full(entries, NONE),
         ),
         queue=state.LoadStoreQueue(
@@ -69,7 +68,7 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
             forward_latency=l1_latency if core.forward_latency is None else core.forward_latency,
             frees_when_sent=core.store_release == "sent",
             orders_stores=core.ordered_stores,
-            store_ports=(core.load_ports or 0) * core.shared_ports,
+            shared_ports=(core.load_ports or 0) * core.shared_ports,
             recent_stores=np.full(2**STORE_HASH_BITS, -NO_LIMIT),
             events=np.full(2 * len(accesses) + 2, state.UNKNOWN),
         ),

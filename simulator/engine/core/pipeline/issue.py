@@ -7,22 +7,21 @@ from simulator.engine.clock import time_of
 from simulator.engine.core.loadstore import complete
 from simulator.engine.core.pipeline.memory import begin, passes, take_event
 from simulator.engine.core.pipeline.state import (
+    ALL_UNITS,
     EDGE_BITS,
+    LOAD_PORTS,
     UNKNOWN,
     Entry,
     Pipeline,
     cycle_of,
     pop_event,
     stamp,
+    take_shared_port,
     take_slot,
 )
 from simulator.engine.core.state import EXECUTING, Core
 from simulator.engine.core.window import DIVIDE, FLOAT_DIVIDE
 from simulator.plugins.replacement import FETCH, READ, WRITE
-from simulator.records import Operation
-
-LOAD_PORTS = len(Operation)  # among the scheduler's units and calendars
-ALL_UNITS = LOAD_PORTS + 1
 
 
 @inlined
@@ -160,9 +159,7 @@ def retire(chip: Chip, core: Core, index: int) -> None:
 
 @inlined
 def _write(chip: Chip, core: Core, number: int, cycle: int) -> None:
-    queue = core.pipeline.queue
-    store = queue.accesses[number]
-    cycle = take_slot(core.pipeline.scheduler, LOAD_PORTS, queue.store_ports, cycle)
+    store, cycle = core.pipeline.queue.accesses[number], take_shared_port(core.pipeline, cycle)
     store.start = store.freed = cycle
     if unlikely(not passes(core, WRITE, store.address, store.virtual, store.size, cycle)):
         done = begin(chip, core, number)

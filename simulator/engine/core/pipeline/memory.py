@@ -20,6 +20,7 @@ from simulator.engine.core.pipeline.state import (
     add_event,
     cycle_of,
     stamp,
+    take_shared_port,
 )
 from simulator.engine.core.state import STORING, TRANSLATING, Core
 from simulator.engine.fastpath.filter import count_passed, crossings_if_passing
@@ -61,7 +62,10 @@ def begin(chip: Chip, core: Core, number: int) -> int:
         translated = translate(mmu, tlb, access.virtual, access.start)
         if unlikely(translated == NONE):
             return _defer(core, number, TRANSLATE, access.start)
-        access.start, cause = translated, TRANSLATING if translated > access.start else cause
+        if translated > access.start:
+            replayed = access.kind != FETCH
+            access.start = take_shared_port(core.pipeline, translated) if replayed else translated
+            cause = TRANSLATING
     if access.start >= core.cycle - 1 and not access.skipped:
         done = _try_hit(chip, core, number)
         if done != NONE:

@@ -7,6 +7,7 @@ import numpy as np
 from simulator.compiler import NONE, Rows, Struct, Vector, inlined, likely
 from simulator.engine.clock import NEVER
 from simulator.engine.lru import LruTable
+from simulator.records import Operation
 
 # A stamp is a cycle, above the cause to blame for a wait until then. So `max` keeps both.
 CAUSE_BITS = 4
@@ -17,6 +18,8 @@ FIRST_LOAD_VALUE = 256  # after the registers, `values` has the latest loads', f
 EDGE_BITS = 3  # edge `node << EDGE_BITS | n` is a node's nth input
 ACCESS_BITS = 13  # an event is a cycle, above the number of an access
 CALENDAR_CYCLES, COUNT_BITS = 2048, 7
+LOAD_PORTS = len(Operation)  # among the scheduler's units and calendars
+ALL_UNITS = LOAD_PORTS + 1
 
 # What an access does at its next event.
 TRANSLATE, SEND, SEND_FIRST, ARRIVE, END_WALK = range(5)
@@ -109,7 +112,7 @@ class LoadStoreQueue(Struct):
     forward_latency: Final[int]
     frees_when_sent: Final[bool]
     orders_stores: Final[bool]
-    store_ports: Final[int]  # those of the loads, if stores share them; otherwise 0
+    shared_ports: Final[int]  # those of the loads, if stores and replays use them; otherwise 0
     recent_stores: Vector[np.int64]  # by a hash of the address: the count before the latest
     loads: int = 0
     stores: int = 0
@@ -182,6 +185,11 @@ def take_slot(scheduler: Scheduler, calendar: int, width: int, cycle: int) -> in
             break
         cycle += 1
     return cycle
+
+
+@inlined
+def take_shared_port(pipeline: Pipeline, cycle: int) -> int:
+    return take_slot(pipeline.scheduler, LOAD_PORTS, pipeline.queue.shared_ports, cycle)
 
 
 @inlined
