@@ -228,7 +228,7 @@ def _compute(chip: Chip, core: Core, stop: int) -> int:
         return outcome
     if most:
         pipeline.oldest = leaving + 1
-    if pipeline.oldest < pipeline.count:
+    if most and pipeline.oldest < pipeline.count:
         room = pipeline.positions[pipeline.oldest & pipeline.mask] + core.window.size - 1
         most = min(most, room - core.position)
     if most and not is_fast(core, operation):
