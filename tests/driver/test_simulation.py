@@ -66,12 +66,13 @@ def test_conservation(machine, sources):
     assert sum(n for name, n in stats.items() if name.startswith("cycles.")) == stats["core_cycles"]
     assert stats["cycles"] == max(core["cycles"] for core in result.per_core)
     first = "l1d" if machine.l1d else "l1"
-    assert stats[f"{first}.reads"] + stats[f"{first}.writes"] >= stats["loads"] + stats["stores"]
+    assert stats[f"{first}.reads"] >= stats["loads"] - stats.get("forwarded_loads", 0)
+    assert stats[f"{first}.writes"] >= stats["stores"]
 
     def requests_into(level):
         if level == "memory":
             return stats["memory.reads"]
-        return stats[f"{level}.reads"] + stats[f"{level}.fetches"]
+        return sum(stats.get(f"{level}.{kind}", 0) for kind in ("reads", "fetches", "walk_lookups"))
 
     levels = [*dict.fromkeys(name[:2] for name in names), "memory"]
     for upper, lower in itertools.pairwise(levels):
@@ -84,6 +85,21 @@ def test_conservation(machine, sources):
             stats["memory.reads"],
             stats["memory.writes"],
         )
+
+
+@settings(max_examples=40)
+@given(timed_machines(cores=3), random_programs, st.integers(4, 40), st.booleans())
+def test_switching_modes_loses_nothing_at_any_block_size(machine, sources, steps, functional):
+    def switching(sources):
+        simulation = Simulation(sources, machine, functional=functional)
+        while simulation.run_for(steps):
+            simulation.functional = not simulation.functional
+        return simulation.run().stats
+
+    stats, plain = switching(sources), simulate(sources, machine).stats
+    assert stats == switching([Reblocked(source, 3) for source in sources])
+    for name in ("instructions", "loads", "stores", "branches", "branch_mispredictions"):
+        assert stats.get(name) == plain.get(name), name
 
 
 def peak_bandwidth(dram):
@@ -433,6 +449,7 @@ def test_a_changed_fork_runs_the_same_records_and_leaves_its_origin_alone(
     machine, sources, changes
 ):
     assume(with_additions(machine, [changes]) != machine)
+    assume("tlb.page" not in changes or machine.memory.page_mapping == "identity")
     warmed, plain = Simulation(sources, machine, warmup=40), simulate(sources, machine, warmup=40)
     stats = warmed.fork(changes).run().stats
     assert all(stats[name] == plain.stats[name] for name in ("instructions", "loads", "stores"))

@@ -14,10 +14,11 @@ from tests.engine.helpers import (
     B,
     Records,
     cache,
+    dataflows,
     hierarchies,
     in_order,
     random_accesses,
-    random_program,
+    random_threads,
     seeds,
     timed_machines,
 )
@@ -142,10 +143,10 @@ def test_every_load_would_see_the_latest_store(caches, protocol, seed):
 
 
 @settings(max_examples=150)
-@given(timed_machines(cores=4), seeds, st.booleans())
-def test_random_sharing_stays_coherent_and_ends(machine, seed, fetches):
-    threads = [random_program(seed + n, 150, fetches) for n in range(4)]
-    simulation = Simulation(Records(*threads, dependences=True, branches=fetches), machine)
+@given(timed_machines(cores=4), seeds, st.booleans(), dataflows)
+def test_random_sharing_stays_coherent_and_ends(machine, seed, fetches, dataflow):
+    threads, traits = random_threads(seed, 4, 150, fetches, dataflow)
+    simulation = Simulation(Records(*threads, **traits), machine)
     while simulation.run_for(20):
         check_invariants(simulation)
     stats = simulation.run().stats

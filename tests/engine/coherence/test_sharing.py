@@ -9,9 +9,10 @@ from simulator.plugins import BYPASS, WRITE, WRITEBACK, Prefetcher, Replacement
 from tests.engine.coherence.test_coherence import OWNED, check_invariants, copies, held
 from tests.engine.helpers import (
     Records,
+    dataflows,
     in_order,
     random_accesses,
-    random_program,
+    random_threads,
     seeds,
     timed_machines,
 )
@@ -45,10 +46,9 @@ def machines(draw):
 
 
 @settings(max_examples=30)
-@given(machines(), seeds, st.booleans())
-def test_stays_coherent_and_pauses_change_nothing(machine, seed, fetches):
-    threads = [random_program(seed + n, 100, fetches) for n in range(CORES)]
-    traits = {"dependences": True, "branches": fetches}
+@given(machines(), seeds, st.booleans(), dataflows)
+def test_stays_coherent_and_pauses_change_nothing(machine, seed, fetches, dataflow):
+    threads, traits = random_threads(seed, CORES, 100, fetches, dataflow)
     simulation = Simulation(Records(*threads, block=7, **traits), machine)
     while simulation.run_for(20):
         check_invariants(simulation)
@@ -59,6 +59,7 @@ def test_stays_coherent_and_pauses_change_nothing(machine, seed, fetches):
 @settings(max_examples=30)
 @given(machines(), seeds)
 def test_no_store_is_lost(machine, seed):
+    machine = machine.set({"memory.page_mapping": "identity"})  # as lines are followed by address
     accesses = random_accesses(3 * seed, 45, "rw", 200, (1,))
     steps = [(n % CORES, *access) for n, access in enumerate(accesses)]
     simulation, unsaved = Simulation(in_order(steps), machine, functional=True), set()

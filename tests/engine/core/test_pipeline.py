@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator import Machine, simulate
+from simulator import Machine, Simulation, simulate
 from simulator.plugins import Kind, Operation
 from simulator.records import MOVES_STACK, PC, STACK_POINTER
 from tests.engine.helpers import A, B, C, Records, cache, packed
@@ -146,6 +146,18 @@ def test_pushes_do_not_wait_for_each_other():
 def test_a_mispredicted_branch_waits_for_its_registers():
     work = load(A, writes=[1]) + op([1], kind=Kind.BRANCH_TAKEN) + op(pc=0x80)
     assert cycles(work, branch_predictor="bimodal", misprediction_penalty=9) == MISS + 1 + 9 + 1
+
+
+@pytest.mark.parametrize("operation", [Operation.INTEGER, Operation.DIVIDE])
+def test_an_empty_compute_record_does_nothing_after_a_functional_stretch(operation):
+    work = [("r", A), ("c", 500), ("c", 0, operation), ("c", 79)]
+    simulation = Simulation(Records(work, dependences=True), WIDE)
+    simulation.run_for(1)
+    simulation.functional = True
+    simulation.run_for(499)
+    simulation.functional = False
+    stats = simulation.run().stats
+    assert (stats["instructions"], stats["cycles"]) == (580, MISS + 10)
 
 
 @pytest.mark.parametrize("functional", [False, True])
