@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator import Machine
 from simulator.plugins import Governor, Kind, Operation
-from tests.engine.helpers import Records, cache
+from tests.engine.helpers import Records, cache, register_program
 
 BASE = Machine(
     cores=2,
@@ -36,6 +36,14 @@ def busy_thread(seed):
 @functools.cache
 def busy_program():
     return Records(busy_thread(0), busy_thread(1), branches=True, pcs=True)
+
+
+@functools.cache
+def dataflow_program():
+    """With registers, and no divides to hide the rest."""
+    records = register_program(0, 6000)
+    kept = [row for row in records if len(row) < 6 or row[5] & 7 in (0, 1, 3)]
+    return Records(kept, fetches=True, dependences=True, registers=True)
 
 
 class Restless(Governor):

@@ -9,7 +9,7 @@ import pytest
 from simulator import Machine, simulate
 from simulator.settings.groups import dotted_keys
 from tests.engine.helpers import cache
-from tests.machine.helpers import BASE, MESH, Restless, busy_program
+from tests.machine.helpers import BASE, MESH, Restless, busy_program, dataflow_program
 
 UNIFIED = {"l1i": None, "l1d": None, "l1": cache(8, 4)}
 IN_ORDER = {"core.model": "in-order"}
@@ -30,11 +30,21 @@ moves(TIME, "core.", {"model": "in-order", "width": 1, "reorder_buffer": 4, "loa
 moves(TIME, "core.", {"store_buffer": 1, "frequency": "1GHz", "misprediction_penalty": 40})
 LATENCIES = [f"{name}_latency" for name in ("multiply", "divide", "float", "float_divide")]
 moves(TIME, "core.", dict.fromkeys(LATENCIES, 500), IN_ORDER)
+PIPELINE = dict.fromkeys(["fetch_width", "issue_width", "retire_width", "load_ports"], 1)
+PIPELINE |= {"multipliers": 1, "float_units": 1, "scheduler": 2, "physical_registers": 8}
+PIPELINE |= {"fetch_queue": 32, "uop_cache": 8, "schedule_latency": 9, "forward_latency": 90}
+PIPELINE |= {"store_release": "sent", "pc_is_register": True}
+moves(TIME, "core.", PIPELINE, {"core.width": 8})
+moves(TIME, "core.", {"decode_latency": 20}, {"core.uop_cache": 8})
+NEED_REGISTERS = {f"core.{key}" for key in PIPELINE}
 PREDICTOR = {"branch_predictor": "bimodal", "predictor_entries": 2, "history_bits": 1}
 moves("branch_mispredictions", "core.", PREDICTOR)
 moves("dtlb.misses", "tlb.", {"page": "64KiB", "l1_entries": 32, "l1_ways": 8})
 moves("tlb.walks", "tlb.", {"l2_entries": 256, "l2_ways": 32})
 moves(TIME, "tlb.", {"l2_latency": 50, "walk_latency": 10})
+WALKS = {"tlb.walk": "radix"}
+moves(TIME, "tlb.", {"walk": "radix"})
+moves(TIME, "tlb.", {"walk_caches": (1,), "walkers": 1, "fault_latency": 500}, WALKS)
 moves(TIME, "coherence.", {"protocol": "msi", "directory_latency": 90, "message_latency": 90})
 moves(TIME, "memory.", {"latency": "20ns"})
 
@@ -49,7 +59,7 @@ for level in ("l1", "l1i", "l1d", "l2", "l3"):
     moves(TIME, f"{level}.", {"bank_cycles": 32}, shared)
     moves(TIME, f"{level}.", {"banks": 4}, shared | {f"{level}.bank_cycles": 32})
     if level != "l1i":
-        writes = {"write_back": False, "write_allocate": False}
+        writes = {"write_back": False, "write_allocate": False, "write_hits_promote": False}
         moves(f"{level}.bytes_out", f"{level}.", writes, present)
     moves(f"joules.{level}", f"energy.{level}.", {"access_pj": 900, "leakage_mw": 900}, present)
 moves(TIME, "l1i.", {"mshrs": 1}, {"l1i.prefetcher": "next-line"})  # a fetch alone needs only one
@@ -97,13 +107,14 @@ moves("joules.memory", "energy.memory_", {"read_nj": 1, "write_nj": 1, "standby_
 
 ELSEWHERE = {
     "lead",  # needs a race for a line: tests/engine/coherence/test_coherence.py
-    "memory.page_mapping",  # takes no threads: tests/engine/cache/test_caches.py
+    "memory.page_mapping",  # tests/engine/mmu/test_translation.py
     "dvs.rules",  # test_stored_files.py
     "l1i.shared",  # changes only together with l1d.shared
     *(f"{level}.checking" for level in ("l1", "l1i", "l1d", "l2", "l3")),  # changes no statistic
     *(f"{level}.inclusion" for level in ("l1", "l1i", "l1d")),  # refused
     "l1i.write_back",  # refused
     "l1i.write_allocate",
+    "l1i.write_hits_promote",  # nothing writes to it
 }
 
 
@@ -111,9 +122,8 @@ ELSEWHERE = {
 def test_a_key_moves_its_statistic(key):
     statistic, value, given = CASES[key]
     machine = BASE.set(given)
-    before, after = (
-        simulate(busy_program(), m).stats for m in (machine, machine.set({key: value}))
-    )
+    program = dataflow_program() if key in NEED_REGISTERS else busy_program()
+    before, after = (simulate(program, m).stats for m in (machine, machine.set({key: value})))
     assert after[statistic] != before[statistic]
 
 
