@@ -11,6 +11,7 @@ class LruTable(Struct):
     """Each set is kept in order of use, the latest first. So a hit's place is its set's first."""
 
     sets: Final[int]
+    mask: Final[int]  # or NONE, if the sets are not a power of two
     ways: Final[int]
     keys: Vector[np.int64]
     values: Vector[np.int64]
@@ -18,13 +19,15 @@ class LruTable(Struct):
 
 def build_lru(entries: int, ways: int) -> LruTable:
     keys, values = np.full(entries, NONE), np.zeros(entries, np.int64)
-    return LruTable(sets=entries // ways, ways=ways, keys=keys, values=values)
+    sets = entries // ways
+    mask = NONE if sets & (sets - 1) else sets - 1
+    return LruTable(sets=sets, mask=mask, ways=ways, keys=keys, values=values)
 
 
 @inlined
 def _first_of_set(table: LruTable, key: int) -> int:
-    sets = table.sets
-    return (remainder(key, sets) if sets & (sets - 1) else key & (sets - 1)) * table.ways
+    index = key & table.mask if likely(table.mask != NONE) else remainder(key, table.sets)
+    return index * table.ways
 
 
 @inlined

@@ -44,6 +44,8 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
             uop_cache=build_lru(core.uop_cache, UOP_CACHE_WAYS) if core.uop_cache else ABSENT,
             decode_latency=core.decode_latency,
             dispatched=zeros(_ring(core.fetch_queue)),
+            has_own_cache=bool(machine.l1i),
+            block_shift=min(machine.l1i.line if machine.l1i else 1, 64).bit_length() - 1,
             decoded=True,
         ),
         renamer=state.Renamer(

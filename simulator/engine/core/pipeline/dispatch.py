@@ -25,13 +25,13 @@ from simulator.engine.core.pipeline.issue import store_number
 from simulator.engine.core.pipeline.rename import (
     add_load,
     add_store,
-    claim,
     close_entry,
     count_registers,
     destinations_of,
     open_entry,
+    take_registers,
 )
-from simulator.engine.core.pipeline.state import FIRST_LOAD_VALUE, cycle_of, stamp
+from simulator.engine.core.pipeline.state import FIRST_LOAD_VALUE, cycle_of, look_again, stamp
 from simulator.engine.core.pipeline.waiting import (
     drain,
     wait_for_scheduler,
@@ -57,7 +57,7 @@ from simulator.records import (
 def take_pipelined_turn(chip: Chip, core: Core) -> int:
     """Returns why the turn was interrupted."""
     records, stop = core.records, core.control.stop
-    core.pipeline.queue.quiet_until = 0
+    look_again(core.pipeline)
     while True:
         if unlikely(records.cursor == records.length):
             return NEEDS_RECORDS
@@ -130,10 +130,7 @@ def _instruction(chip: Chip, core: Core, kind: int) -> int:
     fetch.dispatched[fetch.count & (len(fetch.dispatched) - 1)] = core.cycle - 1
     fetch.count, fetch.waits = fetch.count + 1, False
     if renamer.limited:
-        for each in range(4):
-            renamer.owners[(renamer.taken + each) & (len(renamer.owners) - 1)] = pipeline.count
-            claim(renamer, written >> 8 * each & 255)
-        renamer.taken += wanted
+        take_registers(renamer, pipeline.count, written, wanted)
     if pipeline.has_registers:
         scheduler.room -= 1
         open_entry(core, instruction, renamer.operands, 8, written)
@@ -249,6 +246,7 @@ def _fence(chip: Chip, core: Core, kind: int) -> int:
     outcome = drain(chip, core)
     if outcome == PROCEED:
         outcome = YIELDED if now(core) > chip.horizon else execute_rare(chip, core, kind)
-        core.pipeline.wake, core.pipeline.queue.quiet_until = now(core), 0
+        core.pipeline.wake = now(core)
+        look_again(core.pipeline)
     core.records.cursor += outcome == PROCEED
     return outcome

@@ -1,6 +1,6 @@
 """The pipeline's front end: when each instruction could dispatch, if there were room for it."""
 
-from simulator.compiler import NONE, inlined, outlined, shift_right, unlikely
+from simulator.compiler import NONE, inlined, likely, outlined, shift_right, unlikely
 from simulator.engine.cache.state import FROM_L1, FROM_MEMORY
 from simulator.engine.chip import PROCEED, Chip
 from simulator.engine.core.frontend import check_prediction
@@ -10,6 +10,7 @@ from simulator.engine.core.pipeline.state import UNKNOWN, Fetch, cause_of, cycle
 from simulator.engine.core.pipeline.waiting import AGAIN, oldest_cause, take_next_event, wait_until
 from simulator.engine.core.predictor import RIGHT, WRONG_TARGET
 from simulator.engine.core.state import BRANCHING, FETCHING, TRANSLATING, Core, record_size
+from simulator.engine.fastpath.filter import count_passed
 from simulator.engine.lru import recall, remember
 from simulator.plugins.replacement import FETCH
 
@@ -60,7 +61,7 @@ def _blame(cause: int) -> int:
 @inlined
 def fetch_instruction(chip: Chip, core: Core) -> None:
     """Sets `fetch.ready`, or else `fetch.missed`."""
-    fetch, queue, records = core.pipeline.fetch, core.pipeline.queue, core.records
+    fetch, records = core.pipeline.fetch, core.records
     full = fetch.used == fetch.width
     has_room = fetch.dispatched[(fetch.count - fetch.queue) & (len(fetch.dispatched) - 1)]
     cycle = max(fetch.cycle + full, has_room)
@@ -69,10 +70,23 @@ def fetch_instruction(chip: Chip, core: Core) -> None:
     if fetch.has_uop_cache:
         cycle = _decode(fetch, shift_right(pc, WINDOW_BITS), cycle)
 
-    fetch.ready, start = max(fetch.ready, cycle), max(cycle, core.cycle - 1)
+    fetch.ready = max(fetch.ready, cycle)
+    last = pc + max(int(records.size[records.cursor]), 1) - 1
+    first, last = shift_right(pc, fetch.block_shift), shift_right(last, fetch.block_shift)
+    if likely((first == fetch.block) & (last == first)):
+        count_passed(core.filter, FETCH, 0)
+    else:
+        _read_code(chip, core, pc, cycle)
+
+
+@inlined
+def _read_code(chip: Chip, core: Core, pc: int, cycle: int) -> None:
+    fetch, queue, records = core.pipeline.fetch, core.pipeline.queue, core.records
     address, size = records.address[records.cursor], record_size(core, FETCH)
+    start = max(cycle, core.cycle - 1)
+    fetch.block = shift_right(pc, fetch.block_shift) if fetch.has_own_cache else NONE
     if unlikely(not passes(core, FETCH, address, pc, size, start)):
-        access = queue.accesses[queue.fetch]
+        access, fetch.block = queue.accesses[queue.fetch], NONE
         access.address, access.virtual, access.size, access.start = address, pc, size, start
         access.pc, access.position, access.level = pc, core.position + 1, start - cycle
         done, fetch.missed = begin(chip, core, queue.fetch), True

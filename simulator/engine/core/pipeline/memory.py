@@ -19,6 +19,7 @@ from simulator.engine.core.pipeline.state import (
     UNKNOWN,
     add_event,
     cycle_of,
+    look_again,
     stamp,
     take_shared_port,
 )
@@ -108,7 +109,7 @@ def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
     access = queue.accesses[number]
     cache = _cache_for(core, access.kind)
     chip.effort += 1 + access.size // 32
-    queue.quiet_until = 0
+    look_again(core.pipeline)
     # Policies and the log are told of the access's own instruction.
     pc, position, core.pc, core.position = core.pc, core.position, access.pc, access.position
     request = request_for(access.kind, access.address, access.size, time_of(core.clock, cycle))

@@ -36,30 +36,49 @@ OWN_ISSUE, STORE_DATA = 4, 5  # a load's edges, after those of four registers
 
 
 @inlined
-def _bytes_equal(registers: int, register: int) -> int:
-    """A mask of those of four registers that are the given one."""
-    others = registers ^ register * LOW_BITS
-    return (~((others | HIGH_BITS) - LOW_BITS | others) & HIGH_BITS) // 128 * 255
+def _in_use(registers: int) -> int:
+    """The high bit of each of four registers that is not 0."""
+    return ((registers & ~HIGH_BITS) + (HIGH_BITS - LOW_BITS) | registers) & HIGH_BITS
+
+
+@inlined
+def _without(registers: int, register: int) -> int:
+    return registers & (_in_use(registers ^ register * LOW_BITS) >> 7) * 255
 
 
 @inlined
 def destinations_of(renamer: Renamer, registers: int, instruction: int) -> int:
     """A fixed change to the stack pointer is made in the front end, and waits for nothing."""
-    written = shift_right(registers, 32)
-    stack = _bytes_equal(written, STACK_POINTER) if instruction & MOVES_STACK else 0
-    return written & ~(stack | _bytes_equal(written, renamer.ignored))
+    written = _without(shift_right(registers, 32), STACK_POINTER * (instruction & MOVES_STACK != 0))
+    return _without(written, renamer.ignored) if renamer.ignored else written
 
 
 @inlined
 def count_registers(registers: int) -> int:
-    return 4 - popcount(_bytes_equal(registers, 0) & LOW_BITS)
+    return popcount(_in_use(registers))
 
 
 @inlined
-def claim(renamer: Renamer, register: int) -> None:
+def _claim(renamer: Renamer, register: int) -> None:
     """A register holds a physical one from its first use on."""
     if unlikely(renamer.values[register] == UNUSED):
         renamer.values[register], renamer.free = 0, max(renamer.free - 1, 4)
+
+
+@inlined
+def take_registers(renamer: Renamer, entry: int, written: int, count: int) -> None:
+    """Marking more of the ring than it takes is harmless, and spares the host a branch."""
+    _mark(renamer, entry, written, 0)
+    if unlikely(written >> 16 != 0):
+        _mark(renamer, entry, written, 2)
+    renamer.taken += count
+
+
+@inlined
+def _mark(renamer: Renamer, entry: int, written: int, first: int) -> None:
+    for each in range(first, first + 2):
+        renamer.owners[(renamer.taken + each) & (len(renamer.owners) - 1)] = entry
+        _claim(renamer, written >> 8 * each & 255)
 
 
 @inlined
@@ -77,7 +96,7 @@ def _follow_issue(pipeline: Pipeline, edge: int, index: int) -> None:
 @inlined
 def _read(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, int]:
     """The latest cycle among a node's known sources, and how many others it now waits for."""
-    values, mask = pipeline.renamer.values, 2**bits - 1
+    values, mask = pipeline.renamer.values, (1 << bits) - 1
     latest = max(
         max(values[sources & mask], values[sources >> bits & mask]),
         max(values[sources >> 2 * bits & mask], values[sources >> 3 * bits & mask]),
@@ -91,10 +110,10 @@ def _read(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, 
 def _wait_for_sources(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, int]:
     renamer, latest, unknown = pipeline.renamer, 0, 0
     for place in range(4):
-        register = sources >> place * bits & (2**bits - 1)
+        register = sources >> place * bits & ((1 << bits) - 1)
         value = renamer.values[register]
         if value == UNUSED:
-            claim(renamer, register)
+            _claim(renamer, register)
         elif value >= UNKNOWN:
             _link(pipeline, node << EDGE_BITS | place, value - UNKNOWN)
             unknown += 1
@@ -132,7 +151,8 @@ def close_entry(chip: Chip, core: Core) -> None:
     entry.parts, entry.stores = entry.parts - 1, pipeline.queue.stores
     value, written = UNKNOWN + index if entry.parts else entry.done, entry.destinations
     values[written & 255] = values[written >> 8 & 255] = value
-    values[written >> 16 & 255] = values[written >> 24 & 255] = values[written >> 32] = value
+    if written >> 16:
+        values[written >> 16 & 255] = values[written >> 24 & 255] = values[written >> 32] = value
     values[0] = 0
     if likely((entry.parts == 0) & (pipeline.retired == pipeline.count - 1)):
         retire(chip, core, index)

@@ -72,6 +72,9 @@ class Fetch(Struct):
     uop_cache: LruTable
     decode_latency: Final[int]
     dispatched: Vector[np.int64]  # a ring of the latest instructions' dispatch cycles
+    has_own_cache: Final[bool]
+    block_shift: Final[int]  # a block lies within one line and one page
+    block: int = NONE  # the latest instruction's, if that hit in the TLB and the filter
     count: int = 0
     cycle: int = 0
     used: int = 0  # slots of that cycle
@@ -190,6 +193,12 @@ def take_slot(scheduler: Scheduler, calendar: int, width: int, cycle: int) -> in
 @inlined
 def take_shared_port(pipeline: Pipeline, cycle: int) -> int:
     return take_slot(pipeline.scheduler, LOAD_PORTS, pipeline.queue.shared_ports, cycle)
+
+
+@inlined
+def look_again(pipeline: Pipeline) -> None:
+    """The rest of the chip may have changed, so what was seen of it no longer holds."""
+    pipeline.queue.quiet_until, pipeline.fetch.block = 0, NONE
 
 
 @inlined
