@@ -25,7 +25,7 @@ from simulator.compiler.intrinsics import (
     unlikely,
 )
 from simulator.compiler.library import cached
-from simulator.compiler.structs import ABSENT, Fixed, Rows, Struct, Table, Vector
+from simulator.compiler.structs import ABSENT, Fixed, Inside, Rows, Struct, Table, Vector
 from simulator.compiler.tables import (
     NONE,
     USED,
@@ -46,6 +46,7 @@ __all__ = [
     "VALUE",
     "Fixed",
     "HashTable",
+    "Inside",
     "Rows",
     "Struct",
     "Table",

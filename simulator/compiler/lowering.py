@@ -89,7 +89,7 @@ def field_type(field: Field) -> types.Type:
         return SCALAR_TYPES[field.element]
     if field.form == "array":
         return FieldArray(numba.from_dtype(field.element), field.dimensions)
-    if field.form == "struct":
+    if field.form in ("struct", "inside"):
         return struct_type(field.element)
     return StructsType(struct_type(field.element), packed=field.form == "rows")
 
@@ -134,6 +134,8 @@ def _load_invariant(builder: Any, pointer: Any) -> Any:
 def _load_field(context: Any, builder: Any, struct: StructType, value: Any, name: str) -> Any:
     field = layout(struct.cls)[name]
     pointer = _pointer(context, builder, value, field)
+    if field.form == "inside":
+        return builder.bitcast(pointer, cgutils.voidptr_t)
     if field.constant:
         loaded = _load_invariant(builder, pointer)
     else:

@@ -21,6 +21,9 @@ Table = Annotated[NDArray[Scalar], 2]
 Value = TypeVar("Value")
 Fixed = Annotated[Value, "fixed"]
 
+# A struct that lies within its owner, which saves a pointer on a hot path. It has no other owner.
+Inside = Annotated[Value, "inside"]
+
 SCALARS = (int, bool, float)
 ABSENT: Any = None  # in place of a struct: a null pointer, to be guarded by a flag beside it
 
@@ -28,7 +31,7 @@ ABSENT: Any = None  # in place of a struct: a null pointer, to be guarded by a f
 class Field(NamedTuple):
     """Where one attribute lives in a struct's 64-bit words, and what it holds."""
 
-    form: str  # scalar, array, struct, tuple or rows
+    form: str  # scalar, array, struct, inside, tuple or rows
     element: Any  # the scalar type, dtype or struct class
     dimensions: int
     offset: int
@@ -36,6 +39,8 @@ class Field(NamedTuple):
 
     @property
     def words(self) -> int:
+        if self.form == "inside":
+            return size_in_words(self.element)
         return {"array": 5 + 2 * self.dimensions, "tuple": 2, "rows": 2}.get(self.form, 1)
 
 
@@ -47,6 +52,8 @@ def _describe(hint: Any, offset: int) -> Field:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if hint in SCALARS:
         return Field("scalar", hint, 0, offset, constant)
+    if arguments[1:] == ("inside",):
+        return Field("inside", arguments[0], 0, offset, True)
     if origin is Annotated:
         array, dimensions = arguments
         dtype = typing.get_args(array)[-1]
@@ -123,10 +130,21 @@ class Struct:
     @classmethod
     def _over(cls, words: NDArray[np.int64]) -> Self:
         struct = object.__new__(cls)
-        vars(struct).update(
+        struct._bind(words)
+        return struct
+
+    def _bind(self, words: NDArray[np.int64]) -> None:
+        vars(self).update(
             _words=words.data, _floats=words.view(np.float64).data, _address=words.ctypes.data
         )
-        return struct
+
+    def _move_into(self, owner: "Struct", field: Field) -> None:
+        words = np.asarray(owner._words)[field.offset :][: field.words]
+        words[:] = self._words
+        self._bind(words)
+        for name, inner in layout(type(self)).items():
+            if inner.form == "inside" and getattr(self, name) is not ABSENT:
+                getattr(self, name)._move_into(self, inner)
 
     def _store(self, name: str, value: Any) -> None:
         field = layout(type(self)).get(name)
@@ -140,8 +158,11 @@ class Struct:
             except ValueError:
                 raise OverflowError(f"{name} = {value} does not fit in 64 bits") from None
             return
-        for offset, word in enumerate(self._encode(name, field, value), field.offset):
-            self._words[offset] = word
+        if field.form != "inside":
+            for offset, word in enumerate(self._encode(name, field, value), field.offset):
+                self._words[offset] = word
+        elif value is not ABSENT:
+            value._move_into(self, field)
         vars(self)[name] = value
 
     if not typing.TYPE_CHECKING:  # which would then accept any attribute

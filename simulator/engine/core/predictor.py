@@ -10,6 +10,7 @@ import numpy as np
 from simulator.compiler import (
     ABSENT,
     NONE,
+    Inside,
     Struct,
     Vector,
     call_hook,
@@ -60,15 +61,15 @@ class IndirectTargets(Struct):
 
 class Predictor(Struct):
     direction: Hook
-    branch: Branch
+    branch: Inside[Branch]
     predicts_jumps: Final[bool]  # the plug-in treats them as conditional branches that were taken
     tells_jumps: Final[bool]
     sees_instructions: Final[bool]  # if so, `pass_instruction` is to be called for all the others
     has_targets: Final[bool]
     keys_by_word: Final[bool]
-    btb: LruTable
-    returns: ReturnStack
-    indirect: IndirectTargets
+    btb: Inside[LruTable]
+    returns: Inside[ReturnStack]
+    indirect: Inside[IndirectTargets]
     wrong_by_kind: Vector[np.int64]
     branches: int = 0  # conditional ones
     mispredictions: int = 0  # of every kind

@@ -9,7 +9,7 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Rows, Struct, Vector, inlined, unlikely
+from simulator.compiler import NONE, Inside, Rows, Struct, Vector, inlined, unlikely
 from simulator.compiler.hooks import Hook
 from simulator.engine.cache.state import FROM_MEMORY, Cache
 from simulator.engine.clock import NEVER, Clock, time_of
@@ -66,7 +66,7 @@ class FrontEnd(Struct):
     cache: Cache
     uses_cache: Final[bool]  # otherwise a fetch touches nothing
     predicts: Final[bool]
-    predictor: Predictor
+    predictor: Inside[Predictor]
     misprediction_penalty: Final[int]
     redirect_penalty: Final[int]
     branch: int = 0  # the latest instruction's BranchKind, until it has been predicted
@@ -168,23 +168,23 @@ class Core(Struct):
     free_slots: int = 0  # in that cycle
     lag: int = 0  # how much earlier than that a pipeline's access in hand is being made
 
-    records: Records
-    control: Control
-    front_end: FrontEnd
+    records: Inside[Records]
+    control: Inside[Control]
+    front_end: Inside[FrontEnd]
     has_pipeline: Final[bool]
-    pipeline: Pipeline
-    window: Window
-    loads: Buffer  # with slow arithmetic
-    stores: Buffer
-    mmu: Mmu
+    pipeline: Inside[Pipeline]
+    window: Inside[Window]
+    loads: Inside[Buffer]  # with slow arithmetic
+    stores: Inside[Buffer]
+    mmu: Inside[Mmu]
     data: Cache  # where its loads and stores go
     private: tuple[Cache, ...]  # nearest the core first
     caches: tuple[Cache, ...]  # every level
     prefetches: Final[bool]  # at any of them
-    filter: Filter
-    skipper: Skipper
+    filter: Inside[Filter]
+    skipper: Inside[Skipper]
     waiter: Waiter
-    counts: CoreCounts
+    counts: Inside[CoreCounts]
 
 
 @inlined

@@ -2,14 +2,14 @@
 
 from typing import Final
 
-from simulator.compiler import NONE, Struct, compiled, inlined, likely, shift_right
+from simulator.compiler import NONE, Inside, Struct, compiled, inlined, likely, shift_right
 from simulator.engine.lru import LruTable, recall, remember
 
 
 class Tlb(Struct):
     """A first-level TLB. Each entry has the cycle from which its translation is there."""
 
-    entries: LruTable
+    entries: Inside[LruTable]
     page: int = NONE  # the latest one used
     ready: int = 0  # and its entry's cycle
     misses: int = 0
@@ -21,9 +21,9 @@ class Mmu(Struct):
     maps_pages: Final[bool]
     key: Final[int]  # decides how its program's frames are scattered
     translates: Final[bool] = False
-    instructions: Tlb
-    data: Tlb
-    second: LruTable
+    instructions: Inside[Tlb]
+    data: Inside[Tlb]
+    second: Inside[LruTable]
     second_latency: Final[int] = 0
     walk_latency: Final[int] = 0
 

@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Rows, Struct, Vector, inlined, likely
+from simulator.compiler import NONE, Inside, Rows, Struct, Vector, inlined, likely
 from simulator.engine.clock import NEVER
 from simulator.engine.lru import LruTable
 from simulator.records import Operation
@@ -69,7 +69,7 @@ class Fetch(Struct):
     width: Final[int]
     queue: Final[int]
     has_uop_cache: Final[bool]
-    uop_cache: LruTable
+    uop_cache: Inside[LruTable]
     decode_latency: Final[int]
     dispatched: Vector[np.int64]  # a ring of the latest instructions' dispatch cycles
     has_own_cache: Final[bool]
@@ -137,10 +137,10 @@ class Pipeline(Struct):
     has_registers: Final[bool]
     has_address_registers: Final[bool]
     has_dependences: Final[bool]
-    fetch: Fetch
-    renamer: Renamer
-    scheduler: Scheduler
-    queue: LoadStoreQueue
+    fetch: Inside[Fetch]
+    renamer: Inside[Renamer]
+    scheduler: Inside[Scheduler]
+    queue: Inside[LoadStoreQueue]
 
     entries: Rows[Entry]  # a ring
     mask: Final[int]
