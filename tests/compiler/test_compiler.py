@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from simulator import simulate
 from simulator.compiler import (
+    Inside,
     Rows,
     Struct,
     Table,
@@ -95,6 +96,33 @@ def test_a_copy_runs_on_its_own_arrays(duplicate):
     twin = duplicate(tree)
     walk(twin)
     assert (twin.children[0].visits, shared.visits, shared.grid.sum()) == (4, 0, 0)
+
+
+class Limb(Struct):
+    length: int = 5
+    tip: Inside[Row]
+
+
+class Body(Struct):
+    age: int = 1
+    limb: Inside[Limb]
+    last: int = 9
+
+
+@outlined
+def grow(body: Body) -> int:
+    body.limb.tip.count += body.limb.length
+    return body.age + body.last
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_struct_inside_another_is_still_the_same_object(duplicate):
+    tip = Row(count=4)
+    body = Body(limb=Limb(tip=tip))
+    twin = duplicate(body)
+    assert (grow(body), tip.count) == (10, 9)
+    twin.limb.length = 1
+    assert (grow(twin), twin.limb.tip.count, tip.count) == (10, 5, 9)
 
 
 def test_wrong_arrays_and_assignments_are_refused():

@@ -33,10 +33,11 @@ moves(TIME, "core.", dict.fromkeys(LATENCIES, 500), IN_ORDER)
 PIPELINE = dict.fromkeys(["fetch_width", "issue_width", "retire_width", "load_ports"], 1)
 PIPELINE |= {"multipliers": 1, "float_units": 1, "scheduler": 2, "physical_registers": 8}
 PIPELINE |= {"fetch_queue": 32, "uop_cache": 8, "schedule_latency": 9, "forward_latency": 90}
-PIPELINE |= {"store_release": "sent", "pc_is_register": True}
+PIPELINE |= {"store_release": "sent", "pc_is_register": True, "ordered_stores": True}
 moves(TIME, "core.", PIPELINE, {"core.width": 8})
 moves(TIME, "core.", {"decode_latency": 20}, {"core.uop_cache": 8})
-NEED_REGISTERS = {f"core.{key}" for key in PIPELINE}
+moves(TIME, "core.", {"shared_ports": True}, {"core.width": 8, "core.load_ports": 1})
+NEED_REGISTERS = {f"core.{key}" for key in [*PIPELINE, "shared_ports"]}
 PREDICTOR = {"branch_predictor": "bimodal", "predictor_entries": 2, "history_bits": 1}
 moves("branch_mispredictions", "core.", PREDICTOR)
 moves("dtlb.misses", "tlb.", {"page": "64KiB", "l1_entries": 32, "l1_ways": 8})

@@ -66,6 +66,20 @@ def test_load_ports():
     assert cycles(hits, load_ports=2) == MISS + 19 + HIT
 
 
+def test_stores_take_turns_with_loads_at_shared_ports():
+    """Forty stores retire behind the miss, just as the forty loads that need its value start."""
+    work = load(A, writes=[1]) + store(A + 8) * 40 + load(A, [1]) * 40
+    assert cycles(work, load_ports=1, store_buffer=64) == MISS + 39 + HIT
+    assert cycles(work, load_ports=1, store_buffer=64, shared_ports=True) == MISS + 79 + HIT
+
+
+def test_an_ordered_store_forwards_only_once_those_before_it_have_executed():
+    work = load(A, writes=[1]) + store(B, [1]) + store(C) + load(C, writes=[2])
+    work += op([2], [2], Operation.DIVIDE) * 15
+    assert cycles(work) == 1 + HIT + 15 * 20
+    assert cycles(work, ordered_stores=True) == MISS + 1 + HIT + 15 * 20
+
+
 def test_fetch_runs_ahead_of_a_stall_as_far_as_its_queue():
     """Four are in the reorder buffer until the miss ends. Then four dispatch in each cycle."""
     work, narrow = load(A) + op() * 43, {"reorder_buffer": 4, "fetch_width": 1}
