@@ -53,6 +53,7 @@ from simulator.records import (
 )
 from simulator.settings.groups import Settings, section, setting
 from simulator.settings.units import Bytes, Count, Duration, Hertz
+from simulator.symbols import Place, Symbols
 
 __all__ = [
     "BRANCH_SHIFT",
@@ -90,6 +91,7 @@ __all__ = [
     "Operation",
     "Oracle",
     "Period",
+    "Place",
     "Policy",
     "PolicyRunner",
     "Prefetcher",
@@ -97,6 +99,7 @@ __all__ = [
     "Settings",
     "Skipping",
     "Source",
+    "Symbols",
     "Traits",
     "Turns",
     "counter",

@@ -7,6 +7,7 @@ from typing import Any
 
 from simulator.errors import InputError
 from simulator.records import Block, Traits, Turns
+from simulator.symbols import Symbols
 
 
 class Source(abc.ABC):
@@ -22,6 +23,11 @@ class Source(abc.ABC):
     seeks: bool = False  # `blocks` reaches any start without reading what lies before it
     reads_ahead: bool = True  # its iterators may be advanced early, on another host thread
     may_be_requests: bool = False  # not known to be filtered, yet DRAM alone may take it
+
+    @property
+    def symbols(self) -> Symbols | None:
+        """Where its PCs are in the source code. A running program's are whole once it has ended."""
+        return None
 
     @abc.abstractmethod
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
