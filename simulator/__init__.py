@@ -14,6 +14,7 @@ from simulator.machine.machine import Machine
 from simulator.miss_stream import MissStream
 from simulator.mixes import simulate_mix
 from simulator.power.activity import SampleMeter
+from simulator.profiling import Profile, profile
 from simulator.results.counts import Counts
 from simulator.results.result import Result
 from simulator.results.runs import Runs
@@ -32,6 +33,7 @@ __all__ = [
     "MissStream",
     "Options",
     "PolicyError",
+    "Profile",
     "Result",
     "Runs",
     "SampleMeter",
@@ -46,6 +48,7 @@ __all__ = [
     "miss_curve",
     "open_hdf5",
     "predict_branches",
+    "profile",
     "read_ahead",
     "simulate",
     "simulate_mix",

@@ -8,7 +8,7 @@ import simpy
 
 from simulator.analysis.causes import MissCauses
 from simulator.analysis.future import oracle_meters
-from simulator.analysis.pcs import MissingPcs
+from simulator.analysis.pcs import PcMeter
 from simulator.analysis.policies import PolicyMeter
 from simulator.driver.branches import BranchMeter
 from simulator.driver.collect import collect_result
@@ -60,7 +60,7 @@ class Simulation(Run):
         meters += [PolicyMeter(self, name) for name in machine.caches]
         meters += oracle_meters(self, Simulation)
         meters += [MissCauses(self, name) for name in machine.caches if options.miss_causes]
-        meters += [MissingPcs(self, options.top_pcs)] if options.top_pcs else []
+        meters += [PcMeter(self)] if options.profile or options.top_pcs else []
         for source in self.sources:
             source.attach(self)
 

@@ -1,48 +1,88 @@
-"""The instructions that make the most demand misses in each cache."""
+"""Counts by PC: a profile by function and line, and the PCs that miss most in each cache."""
 
-import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from simulator.analysis.events import Lookups, watch_lookups
-from simulator.compiler import VALUE, HashTable, add_row, compiled
 from simulator.driver.run import Meter, Run
-from simulator.engine.log import Event
+from simulator.engine.core.profiler import (
+    BASE_CYCLES,
+    MISPREDICTIONS,
+    MISSES,
+    PC,
+    STEPS,
+    WAITS,
+    settle_now,
+    start_profile,
+)
 from simulator.errors import InputError
-from simulator.plugins.replacement import is_demand
+from simulator.results.counts import CYCLE_CAUSES
+from simulator.results.profile import by_function_and_line
+from simulator.results.statistics import CYCLE_STACK
+from simulator.symbols import Place
+
+Rows = NDArray[np.int64]  # as in the engine's table
 
 
-@compiled
-def _count(misses: HashTable, lookups: Lookups) -> None:
-    for row in range(len(lookups.pc)):
-        if lookups.measured[row] and is_demand(lookups.kind[row]):
-            misses.rows[add_row(misses, lookups.pc[row], lookups.asid[row]), VALUE] += 1
-
-
-class MissingPcs(Meter):
-    def __init__(self, run: Run, count: int) -> None:
+class PcMeter(Meter):
+    def __init__(self, run: Run) -> None:
         super().__init__(run)
         for source in run.sources:
             if not source.traits.pcs:
-                raise InputError(f"{source.name} has no PCs, so misses cannot be counted by PC")
-        self.count = count
-        self.misses = {name: HashTable.empty() for name in run.machine.caches}
-        for name in self.misses:
-            watch_lookups(run, name, Event.MISS, functools.partial(self._receive, name))
-
-    def _receive(self, name: str, _copy: int, lookups: Lookups) -> None:
-        self.misses[name].make_room(len(lookups.pc))
-        _count(self.misses[name], lookups)
+                raise InputError(f"{source.name} has no PCs, so nothing can be counted by PC")
+        if run.options.profile and len(run.sources) > 1:
+            raise InputError("a profile is of one program, not of a mix")
+        for core in run.chip.cores:
+            start_profile(core)
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
-        """As rows, the most misses first."""
-        rows = []
-        for name, table in self.misses.items():
-            keys, programs, misses = table.entries()
-            pcs = keys.view(np.uint64)
+        options = self.run.options
+        programs = [self._rows(asid) for asid in range(len(self.run.sources))]
+        details = self._profile(programs[0]) if options.profile else {}
+        if options.top_pcs:
+            details["top_pcs"] = list(self._top_pcs(programs, options.top_pcs))
+        return details
+
+    def _rows(self, asid: int) -> Rows:
+        """A row for each PC of a program, summed over its cores."""
+        parts = [np.zeros((0, MISSES + len(self.run.machine.caches)), np.int64)]
+        for core in self.run.chip.cores:
+            if core.asid == asid and self.run.phases.start:
+                settle_now(self.run.chip, core)
+                parts.append(core.profiler.rows[: core.profiler.index.count])
+        rows = np.concatenate(parts)
+        pcs, index = np.unique(rows[:, PC].view(np.uint64), return_inverse=True)
+        total = np.zeros((len(pcs), rows.shape[1]), np.int64)
+        np.add.at(total, index, rows)
+        total[:, PC] = pcs.view(np.int64)
+        return total
+
+    def _profile(self, rows: Rows) -> dict[str, Any]:
+        """Its columns are named after the statistics that they sum to."""
+        source, stats = self.run.sources[0], self.run.statistics()
+        columns = {"instructions" if source.traits.instructions else "accesses": rows[:, STEPS]}
+        stack = {f"cycles.{cause}": WAITS + n for n, cause in enumerate(CYCLE_CAUSES)}
+        stack["cycles.base"] = BASE_CYCLES
+        if "cycles" in stats:
+            columns["cycles"] = rows[:, list(stack.values())].sum(axis=1)
+        known = {name: stack[name] for name in CYCLE_STACK}
+        known |= {f"{name}.misses": MISSES + n for n, name in enumerate(self.run.machine.caches)}
+        known["branch_mispredictions"] = MISPREDICTIONS
+        columns |= {name: rows[:, column] for name, column in known.items() if name in stats}
+        pcs, symbols = rows[:, PC].view(np.uint64), source.symbols
+        places = [Place()] * len(pcs) if symbols is None else symbols.places(pcs)
+        return by_function_and_line(pcs.tolist(), places, columns)
+
+    def _top_pcs(self, programs: list[Rows], count: int) -> Iterator[dict[str, Any]]:
+        """The most misses first."""
+        rows = np.concatenate(programs)
+        asids = np.repeat(np.arange(len(programs)), [len(each) for each in programs])
+        for level, name in enumerate(self.run.machine.caches):
+            misses = rows[:, MISSES + level]
             total = int(misses.sum())
-            for at in np.lexsort([pcs, programs, -misses])[: self.count]:
-                place = {"cache": name, "program": int(programs[at]), "pc": f"{pcs[at]:#x}"}
-                rows.append(place | {"misses": int(misses[at]), "share": int(misses[at]) / total})
-        return {"top_pcs": rows}
+            for at in np.argsort(-misses, kind="stable")[: min(count, np.count_nonzero(misses))]:
+                pc = f"{int(rows[at, PC]) % 2**64:#x}"
+                place = {"cache": name, "program": int(asids[at]), "pc": pc}
+                yield place | {"misses": int(misses[at]), "share": int(misses[at]) / total}

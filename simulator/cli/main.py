@@ -15,6 +15,7 @@ from simulator.plugins.packages import PACKAGES, refuse_hidden
 # imported, which keeps start-up short.
 COMMANDS = {
     "run": "run",
+    "profile": "profile",
     "sweep": "sweep",
     "report": "report",
     "trace": "trace",

@@ -91,7 +91,7 @@ def command(
         simulation = Simulation(programs, resolved, **run_options)
         with ProgressLine() as line:
             if line.visible:
-                simulation.driver.on_refill = functools.partial(_show_progress, simulation, line)
+                simulation.driver.on_refill = functools.partial(show_progress, simulation, line)
             if save_misses:
                 _save_misses(simulation, save_misses, taken)
             if record:
@@ -100,7 +100,7 @@ def command(
     deliver(result, out, json, _print)
 
 
-def _show_progress(simulation: Simulation, line: ProgressLine) -> None:
+def show_progress(simulation: Simulation, line: ProgressLine) -> None:
     options, cores = simulation.options, simulation.chip.cores
     steps = sum(core.position - options.fast_forward for core in cores)
     of_sources = min(source.progress() or 0 for source in simulation.sources)

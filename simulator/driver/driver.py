@@ -15,6 +15,7 @@ from simulator.engine.cache.state import PREFETCHED
 from simulator.engine.cache.wiring import Placement, Wiring
 from simulator.engine.chip import AT_REST, CHECK_IN, EXHAUSTED, NEEDS_RECORDS, NEEDS_TURNS
 from simulator.engine.clock import NEVER
+from simulator.engine.core.profiler import make_room
 from simulator.engine.core.state import IDLE, UNTIMED, Core
 from simulator.engine.dram.system import postpone_refresh
 from simulator.engine.fastpath.choice import choose_fast_paths, choose_streaks
@@ -110,6 +111,8 @@ class Driver:
                     return reason
                 chip.effort = 0
                 chip.touched_pages.make_room(chip.touched_pages.count + 1)
+                for core in chip.cores:
+                    make_room(core)
                 self.on_refill()
 
     def come_to_rest(self) -> None:

@@ -14,6 +14,7 @@ from simulator.engine.cache.state import PREFETCHED, Cache
 from simulator.engine.cache.tags import adopt
 from simulator.engine.chip import Chip
 from simulator.engine.clock import NEVER
+from simulator.engine.core.profiler import row_for
 from simulator.engine.fastpath.choice import choose_fast_paths
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
@@ -76,6 +77,9 @@ def _copy_chip(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> None:
     for core, before in zip(chip.cores, warm.cores, strict=True):
         core.cycle = -(-time_of_core(before) // core.clock.period)
         core.control.turn_end = 0
+        if core.profiler.active:
+            core.profiler.row = row_for(chip, core, core.pc)
+            core.profiler.entries = core.pipeline.count if core.has_pipeline else 0
         if core.clock.period != before.clock.period:
             core.window.divider_free = 0
         if core.control.tick != before.control.tick:
@@ -107,6 +111,7 @@ def _not_state(chip: Chip) -> Iterator[object]:
     yield from (chip.clocks, *chip.clocks)
     for core in chip.cores:
         yield from (core.records, core.window.operation_latency, core.loads.slow, core.stores.slow)
+        yield core.profiler
         for cache in (core.data, core.front_end.cache, *core.caches):
             yield from (cache.clock, cache.banks.nodes)
 

@@ -23,6 +23,7 @@ class Options(Settings):
     interval: Count | None = setting(None, "Also keep statistics every so many steps", gt=0)
     miss_causes: bool = setting(False, "Split each cache's misses by cause")
     top_pcs: int | None = setting(None, "List so many PCs that miss most in each cache", ge=1)
+    profile: bool = setting(False, "Also count by function and by source line")
     log_accesses: tuple[Count, Count] | None = setting(
         None, "Log each access from one measured step up to another"
     )

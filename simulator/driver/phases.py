@@ -11,6 +11,7 @@ from simulator.driver.driver import Driver
 from simulator.driver.options import Options
 from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED
 from simulator.engine.clock import NEVER
+from simulator.engine.core.profiler import restart_profile
 from simulator.engine.core.state import Core
 from simulator.results.counts import Counts, read_core, slowest_time, time_of_core
 
@@ -36,6 +37,7 @@ class Phases:
         """The chip has another run's state, in which every core has warmed up."""
         for core in self.chip.cores:
             self._set_end(core, self.ends[core.number])
+            restart_profile(core)
             fresh = read_core(self.chip, core, list(self.driver.machine.caches))
             if early := warmed._warm_cores.get(core.number):
                 self._warm_cores[core.number] = fresh | early
@@ -60,6 +62,9 @@ class Phases:
             for core in self.chip.cores:
                 self._set_end(core, self.end)
         counts = read_counts()
+        for core in self.chip.cores:
+            if core.number not in self._warm_cores:
+                restart_profile(core)
         per_core = [self._warm_cores.get(n, core) for n, core in enumerate(counts.per_core)]
         self.start = Counts(per_core, counts.chip)
         yield self.measuring.succeed()
@@ -91,7 +96,9 @@ class Phases:
         if core.control.finishing and self.chip.ordered and not self.start:
             # Waiting for the others to warm up would break the recorded order.
             names = list(self.driver.machine.caches)
-            self._warm_cores.setdefault(core.number, read_core(self.chip, core, names))
+            if core.number not in self._warm_cores:
+                self._warm_cores[core.number] = read_core(self.chip, core, names)
+                restart_profile(core)
             self.ends[core.number], core.control.finishing = self.end, self.is_over(core)
         waits, due = self._waits[core.number], []
         while waits and (self.is_over(core) or waits[0][0] <= core.position):

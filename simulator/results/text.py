@@ -19,7 +19,14 @@ def shorten(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 
-def format_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def printable(text: str) -> str:
+    """A name from a trace, with escapes in place of line breaks and a terminal's controls."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def format_table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     """Aligned columns, with numbers to the right."""
     body = [list(row) for row in rows]
     cells = [list(header), *([format_value(value) for value in row] for row in body)]

@@ -41,6 +41,7 @@ from simulator.engine.coherence.protocol import (
     next_state,
 )
 from simulator.engine.coherence.transactions import tell_directory, upgrade
+from simulator.engine.core.profiler import charge_miss
 from simulator.engine.log import HIT, MISS
 from simulator.engine.timeline import later, may_be_after, set_cell
 from simulator.plugins.replacement import READ, WRITE, WRITEBACK
@@ -138,6 +139,8 @@ def _write(chip: Chip, cache: Cache, request: Request, slot: int, written: int) 
 def _miss(chip: Chip, cache: Cache, request: Request, line: int, index: int, time: int) -> Reply:
     rules, protocol, writing = cache.rules, chip.protocol, is_write(request)
     cache.counts.misses[request.kind] += 1
+    if unlikely(chip.cores[cache.core].profiler.active):
+        charge_miss(chip, cache, request.kind)
     allocates = (
         request.kind == WRITEBACK if rules.exclusive else rules.write_allocate or not writing
     )

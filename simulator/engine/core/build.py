@@ -99,6 +99,12 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
             timed_before=zeros(2),
             at_switch=zeros(2),
         ),
+        profiler=state.Profiler(
+            index=ABSENT,
+            rows=np.zeros((0, 0), np.int64),
+            cycles=zeros(state.CAUSES),
+            entry_rows=zeros(0),
+        ),
     )
 
 

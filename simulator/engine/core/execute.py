@@ -27,6 +27,7 @@ from simulator.engine.clock import NEVER, cycle_at
 from simulator.engine.coherence.protocol import MODIFIED
 from simulator.engine.core.frontend import fetch, pay_for_branch
 from simulator.engine.core.loadstore import ask, load, needs_walk, store, walk_one_level
+from simulator.engine.core.profiler import begin_step
 from simulator.engine.core.skipping import is_skipped, skip
 from simulator.engine.core.state import IDLE, STORING, Core, hold, issue, now, record_size
 from simulator.engine.core.synchronisation import synchronise
@@ -94,6 +95,8 @@ def take_turn(chip: Chip, core: Core) -> int:
 @inlined
 def _access(chip: Chip, core: Core, kind: int) -> int:
     records, hits, fetched = core.records, core.filter, is_fetch(kind)
+    if unlikely(core.profiler.active) and (fetched or not records.fetches):
+        begin_step(chip, core, records.cursor)
     if unlikely(core.mmu.reads_tables):
         tlb = core.mmu.instructions if fetched else core.mmu.data
         if needs_walk(core, tlb):

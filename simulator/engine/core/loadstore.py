@@ -123,7 +123,7 @@ def await_value(chip: Chip, core: Core, cycle: int, cause: int) -> None:
     if chip.timed and core.in_order:
         stall(chip, core, cycle, cause)
     elif chip.timed and cycle >= core.cycle + core.window.hidden_cycles:
-        add_slow(chip, core.loads, cycle, cause, core.position + core.window.size - 1)
+        add_slow(chip, core, core.loads, cycle, cause, core.position + core.window.size - 1)
     core.loads.count += 1
 
 
@@ -138,7 +138,7 @@ def store(chip: Chip, core: Core, address: int, size: int, crossings: int) -> No
         reply = ask(chip, core, core.data, request)
         done = complete(chip, core, request, reply.time, reply.source)
         if chip.timed and (reply.source != FROM_L1 or not core.data.rules.write_back):
-            add_slow(chip, core.stores, done, STORING, NEVER)
+            add_slow(chip, core, core.stores, done, STORING, NEVER)
     core.stores.count += 1
 
 

@@ -9,7 +9,18 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Inside, Rows, Struct, Vector, inlined, unlikely
+from simulator.compiler import (
+    NONE,
+    Fixed,
+    HashTable,
+    Inside,
+    Rows,
+    Struct,
+    Table,
+    Vector,
+    inlined,
+    unlikely,
+)
 from simulator.compiler.hooks import Hook
 from simulator.engine.cache.state import FROM_MEMORY, Cache
 from simulator.engine.clock import NEVER, Clock, time_of
@@ -80,6 +91,7 @@ class InFlight(Struct):
     position_limit: int = 0
     count_limit: int = 0
     cause: int = 0
+    pc: int = 0
 
 
 class Buffer(Struct):
@@ -156,6 +168,23 @@ class CoreCounts(Struct):
     at_switch: Vector[np.int64]
 
 
+class Profiler(Struct):
+    """Counts by PC: see `profiler.py`."""
+
+    active: Fixed[bool] = False
+    index: HashTable  # from a PC to its row
+    rows: Table[np.int64]
+    row: int = 0  # is charged with whatever has not been yet
+    # The core's own counts, as far as they have been charged.
+    steps: int = 0
+    mispredictions: int = 0
+    cycle: int = 0  # apart from untimed ones
+    cycles: Vector[np.int64]
+    entry_rows: Vector[np.int64]  # of a pipeline's entries
+    entries: int = 0  # those whose row has been noted
+    head: int = 0  # all before this entry have retired
+
+
 class Core(Struct):
     number: Final[int]  # also its node on the mesh
     asid: Final[int]  # its program's number
@@ -185,6 +214,7 @@ class Core(Struct):
     skipper: Inside[Skipper]
     waiter: Waiter
     counts: Inside[CoreCounts]
+    profiler: Inside[Profiler]
 
 
 @inlined

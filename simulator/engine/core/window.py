@@ -1,8 +1,9 @@
 """The window of instructions in flight, and how it holds a core up."""
 
-from simulator.compiler import compiled, inlined, likely, outlined
+from simulator.compiler import compiled, inlined, likely, outlined, unlikely
 from simulator.engine.chip import Chip
 from simulator.engine.clock import NEVER
+from simulator.engine.core.profiler import charge_wait, row_for
 from simulator.engine.core.state import EXECUTING, Buffer, Core, hold, issue
 from simulator.engine.timeline import WAKE, defer, is_known, later, set_cell
 from simulator.records import Kind, Operation, is_load
@@ -33,16 +34,18 @@ def compute(chip: Chip, core: Core, operation: int, most: int) -> int:
         return 1
     if operation in (DIVIDE, FLOAT_DIVIDE):  # the one divider is not pipelined
         done = window.divider_free = max(done, window.divider_free + latency)
-    add_slow(chip, core.loads, done, EXECUTING, core.position + window.size - 1)
+    add_slow(chip, core, core.loads, done, EXECUTING, core.position + window.size - 1)
     return 1
 
 
 @inlined
-def add_slow(chip: Chip, buffer: Buffer, done: int, cause: int, position_limit: int) -> None:
+def add_slow(
+    chip: Chip, core: Core, buffer: Buffer, done: int, cause: int, position_limit: int
+) -> None:
     index = buffer.tail & (len(buffer.slow) - 1)
     slow = buffer.slow[index]
     slow.position_limit, slow.count_limit = position_limit, buffer.count + buffer.size
-    slow.cause = cause
+    slow.cause, slow.pc = cause, core.pc
     set_cell(chip.timeline, buffer.first_cell + index, done)
     buffer.tail += 1
     _note_oldest(buffer)
@@ -114,7 +117,10 @@ def _retire(chip: Chip, core: Core, buffer: Buffer, adds: bool, until_empty: boo
         )
         if done >= core.cycle and not (full or until_empty):
             break
-        if not _wait(chip, core, done, buffer.slow[index].cause):
+        slow = buffer.slow[index]
+        if unlikely(core.profiler.active) and is_known(done) and done > core.cycle:
+            charge_wait(core, row_for(chip, core, slow.pc), slow.cause, done - core.cycle)
+        if not _wait(chip, core, done, slow.cause):
             return False
         buffer.head += 1
         _note_oldest(buffer)

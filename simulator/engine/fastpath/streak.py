@@ -14,11 +14,12 @@ from simulator.engine.cache.state import (
     request_for,
 )
 from simulator.engine.cache.tags import find, note_hit, set_of
-from simulator.engine.chip import Chip
+from simulator.engine.chip import Chip, must_check_in
+from simulator.engine.core.profiler import begin_step
 from simulator.engine.core.state import Core, hold, issue, now, pc_at
 from simulator.engine.fastpath.filter import crossings_if_passing
 from simulator.plugins.replacement import FETCH, READ, WRITE
-from simulator.records import LOAD, STORE, is_branch, is_fetch
+from simulator.records import LOAD, STORE, is_branch, is_fetch, is_step
 
 # One word tallies a streak: a field each for reads, writes and fetches, and then three more for
 # those that cross a line.
@@ -126,9 +127,24 @@ def _through_misses(chip: Chip, core: Core, cursor: int, end: int, tally: int) -
     return _extend(chip, core, cursor, end, tally, True)
 
 
+@outlined
+def _time_each(chip: Chip, core: Core, first: int, end: int) -> None:
+    """A profile needs each step of a streak on its own."""
+    records = core.records
+    for cursor in range(first, end):
+        kind = records.kind[cursor]
+        if is_step(kind, records.fetches):
+            begin_step(chip, core, cursor)
+            issue(core, 1)
+        if chip.timed and core.in_order and kind == LOAD:
+            hold(core, core.cycle + core.data.latency - 1, FROM_L1)
+
+
 @inlined
 def pass_streak(chip: Chip, core: Core, stop: int) -> None:
     records, hits = core.records, core.filter
+    if unlikely(core.profiler.active) and must_check_in(chip):
+        return  # the profile may be out of room
     first = records.cursor
     end = first + safe_length(chip, core, stop)
     cursor, tally = _pass_filtered(core, first, end, 0)
@@ -152,6 +168,9 @@ def pass_streak(chip: Chip, core: Core, stop: int) -> None:
     stores = tally >> (FIELD_BITS * WRITE) & LONGEST
     core.loads.count += loads
     core.stores.count += stores
+    if unlikely(core.profiler.active):
+        _time_each(chip, core, first, cursor)
+        return
     issue(core, cursor - first - (loads + stores if records.fetches else 0))
     if chip.timed and core.in_order:
         hold(core, core.cycle + loads * (core.data.latency - 1), FROM_L1)

@@ -11,12 +11,14 @@ from simulator.errors import InputError
 from simulator.machine.cache import CACHES
 from simulator.results import plots
 from simulator.results.plots.style import number
+from simulator.results.profile import top_tables
 from simulator.results.report.panels import LONGEST_TITLE, Panel, panel
 from simulator.results.result import Result
 from simulator.results.text import shorten
 from simulator.settings.groups import flatten
 from simulator.settings.units import format_bytes
 
+PROFILE_ROWS = 30
 TILES = {
     "instructions": "instructions",
     "cycles": "cycles",
@@ -55,6 +57,7 @@ def describe_run(result: Result, name: str = "") -> dict[str, Any]:
         "notes": result.notes,
         "caches": [_cache(name, machine[name], stats) for name in CACHES if name in machine],
         "panels": list(_panels(result)),
+        "profile": top_tables(result.details, PROFILE_ROWS),
         "outcomes": [(k, v) for k, v in flatten(result.workload) if len(str(v)) <= 200],
         "stats": stats.items(),
         "settings": list(flatten(machine)),

@@ -15,6 +15,7 @@ from simulator.engine.chip import (
 )
 from simulator.engine.core.execute import computable, execute_rare
 from simulator.engine.core.frontend import note_branch
+from simulator.engine.core.pipeline.blame import blame
 from simulator.engine.core.pipeline.fetch import (
     fetch_instruction,
     follow_branch,
@@ -179,6 +180,8 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
     pipeline.oldest = leaving + 1
     retired = cycle_of(pipeline.retirements[leaving & pipeline.mask])
     if not records.fetches:
+        if unlikely(core.profiler.active):
+            blame(chip, core, 0)
         issue(core, 1)
     elif unlikely(max(retired, queue.accesses[former].freed) >= core.cycle):
         issue(core, 1)  # it has waited for its place, so it takes a slot in a later cycle

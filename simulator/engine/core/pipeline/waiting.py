@@ -3,7 +3,7 @@
 Each function returns PROCEED once the wait is over. After anything else, it is called again.
 """
 
-from simulator.compiler import inlined, likely, outlined
+from simulator.compiler import inlined, likely, outlined, unlikely
 from simulator.engine.chip import (
     AT_PAUSE,
     BLOCKED,
@@ -16,10 +16,11 @@ from simulator.engine.chip import (
     must_check_in,
 )
 from simulator.engine.clock import NEVER, cycle_at, time_of
+from simulator.engine.core.pipeline.blame import blame
 from simulator.engine.core.pipeline.issue import handle_event, store_number
 from simulator.engine.core.pipeline.rename import close_entry
 from simulator.engine.core.pipeline.state import UNKNOWN, cause_of, cycle_of, next_event, stamp
-from simulator.engine.core.state import EXECUTING, STORING, Core, hold, now
+from simulator.engine.core.state import EXECUTING, STORING, Core, now
 
 AGAIN = -1  # an event has been taken, so what was unknown may now be known
 
@@ -35,14 +36,16 @@ def _has_event_due(core: Core, until: int) -> bool:
 def wait_until(chip: Chip, core: Core, until: int) -> int:
     """Until the cycle of a stamp, or else until the core's own."""
     if likely(max(cycle_of(until), core.cycle) < core.pipeline.queue.quiet_until):
-        hold_until(core, until)
+        hold_until(chip, core, until)
         return PROCEED
     return _catch_up(chip, core, until)
 
 
 @inlined
-def hold_until(core: Core, until: int) -> None:
+def hold_until(chip: Chip, core: Core, until: int) -> None:
     """As `hold`, with no branch: the host cannot guess which instructions will wait."""
+    if unlikely(core.profiler.active):
+        blame(chip, core, until)
     waited = cycle_of(until) - core.cycle
     core.counts.cycles[cause_of(until)] += max(waited, 0)
     core.cycle, core.free_slots = core.cycle + max(waited, 0), core.free_slots * (waited < 0)
@@ -54,7 +57,7 @@ def _catch_up(chip: Chip, core: Core, until: int) -> int:
         outcome = take_next_event(chip, core, cause_of(until))
         if outcome != AGAIN:
             return outcome
-    hold_until(core, until)
+    hold_until(chip, core, until)
     if now(core) > chip.alarm:
         if now(core) > LONGEST_RUN:
             raise OverflowError(TOO_LONG)
@@ -87,7 +90,7 @@ def take_next_event(chip: Chip, core: Core, cause: int) -> int:
     if time >= chip.pause:
         return AT_PAUSE
     if cycle > core.cycle:
-        hold(core, cycle, cause)
+        hold_until(chip, core, stamp(cycle, cause))
     handle_event(chip, core, cycle)
     return CHECK_IN if must_check_in(chip) else AGAIN
 
@@ -169,6 +172,6 @@ def drain(chip: Chip, core: Core) -> int:
     freed = 0
     for count in range(max(queue.stores - core.stores.size, 0), queue.stores):
         freed = max(freed, queue.accesses[store_number(core, count)].freed)
-    hold_until(core, stamp(freed, STORING))
+    hold_until(chip, core, stamp(freed, STORING))
     pipeline.fetch.waits = False
     return PROCEED

@@ -1,0 +1,139 @@
+"""Charges a core's counts to the PCs of its instructions.
+
+The core counts as it always does. Before each instruction, `settle` gives the previous one all that
+has not been charged yet. So only a wait for another instruction need be charged where it happens.
+"""
+
+import numpy as np
+
+from simulator.compiler import VALUE, HashTable, add_row, compiled, inlined, outlined, unlikely
+from simulator.engine.cache.state import Cache
+from simulator.engine.chip import MOST_EFFORT, Chip
+from simulator.engine.core.state import BASE, CAUSES, UNTIMED, Core
+from simulator.plugins.replacement import is_demand
+from simulator.records import is_fetch
+
+# The columns of a PC's row, with those that every instruction touches first. NEXT is the row that
+# followed it last time. There is a column of WAITS for each cause, and of MISSES for each cache.
+PC, NEXT, STEPS, MISPREDICTIONS, BASE_CYCLES, WAITS = range(6)
+MISSES = WAITS + CAUSES
+SPARE_ROWS = 2048  # more PCs than a core can meet before Python has made room
+
+
+@outlined
+def row_for(chip: Chip, core: Core, pc: int) -> int:
+    """Rows are in order of first use, so straight-line code goes through them in order."""
+    profiler = core.profiler
+    index, known = profiler.index, profiler.index.count
+    place = add_row(index, pc, 0)
+    if unlikely(index.count > known):
+        index.rows[place, VALUE], profiler.rows[known, PC] = known, pc
+        if index.count + SPARE_ROWS > len(profiler.rows):
+            chip.effort = MOST_EFFORT + 1  # so that Python makes room
+            if core.has_pipeline:
+                core.pipeline.queue.quiet_until = 0
+    return index.rows[place, VALUE]
+
+
+@inlined
+def charge_wait(core: Core, row: int, cause: int, cycles: int) -> None:
+    profiler = core.profiler
+    profiler.rows[row, WAITS + cause] += cycles
+    profiler.cycles[cause] += cycles
+    profiler.cycle += cycles
+
+
+@outlined
+def charge_miss(chip: Chip, cache: Cache, kind: int) -> None:
+    core = chip.cores[cache.core]
+    if is_demand(kind):
+        core.profiler.rows[row_for(chip, core, core.pc), MISSES + cache.level] += 1
+
+
+@inlined
+def move_to(chip: Chip, core: Core, pc: int) -> None:
+    """Make an instruction the one that `settle` charges."""
+    profiler, rows = core.profiler, core.profiler.rows
+    row = rows[profiler.row, NEXT]
+    if unlikely(rows[row, PC] != pc):
+        row = rows[profiler.row, NEXT] = row_for(chip, core, pc)
+    profiler.row = row
+
+
+@inlined
+def settle(core: Core) -> None:
+    profiler, cycles = core.profiler, core.counts.cycles
+    row, rows = profiler.row, profiler.rows
+    steps = core.position - core.control.skipped_steps
+    mispredictions = core.front_end.predictor.mispredictions
+    base = cycles[BASE] - profiler.cycles[BASE]
+    rows[row, STEPS] += steps - profiler.steps
+    rows[row, MISPREDICTIONS] += mispredictions - profiler.mispredictions
+    rows[row, BASE_CYCLES] += base
+    profiler.steps, profiler.mispredictions = steps, mispredictions
+    profiler.cycles[BASE], profiler.cycle = cycles[BASE], profiler.cycle + base
+    if unlikely(core.cycle - cycles[UNTIMED] != profiler.cycle):
+        _settle_waits(core)
+
+
+@outlined
+def _settle_waits(core: Core) -> None:
+    profiler = core.profiler
+    for cause in range(UNTIMED):
+        charge_wait(core, profiler.row, cause, core.counts.cycles[cause] - profiler.cycles[cause])
+
+
+@inlined
+def begin_step(chip: Chip, core: Core, cursor: int) -> None:
+    """On a core with no pipeline, before the record that starts a step. It may be repeated."""
+    records = core.records
+    settle(core)
+    if is_fetch(records.kind[cursor]):
+        move_to(chip, core, records.virtual[cursor])
+    elif len(records.pc):
+        move_to(chip, core, records.pc[cursor])
+
+
+@inlined
+def settle_latest(chip: Chip, core: Core) -> None:
+    """On a pipeline, once an instruction has dispatched and before the next one does."""
+    if core.profiler.rows[core.profiler.row, PC] != core.pc:
+        move_to(chip, core, core.pc)
+    settle(core)
+
+
+@compiled
+def settle_now(chip: Chip, core: Core) -> None:
+    """Before the rows are read."""
+    if core.has_pipeline and chip.timed:
+        settle_latest(chip, core)
+    else:
+        settle(core)
+
+
+def start_profile(core: Core) -> None:
+    profiler = core.profiler
+    profiler.index, profiler.active = HashTable.empty(), True
+    profiler.rows = np.zeros((1, MISSES + len(core.caches)), np.int64)
+    add_row(profiler.index, 0, 0)  # row 0 is PC 0's, and takes what comes before any PC
+    profiler.entry_rows = np.zeros(len(core.pipeline.entries) if core.has_pipeline else 0, np.int64)
+    make_room(core)
+
+
+def make_room(core: Core) -> None:
+    profiler = core.profiler
+    if profiler.active and profiler.index.count + SPARE_ROWS > len(profiler.rows):
+        more = len(profiler.rows) + 2 * SPARE_ROWS
+        profiler.rows = np.pad(profiler.rows, ((0, more), (0, 0)))
+        profiler.index.make_room(len(profiler.rows) - profiler.index.count)
+
+
+def restart_profile(core: Core) -> None:
+    """Forget the counts so far, as the measured region begins."""
+    profiler = core.profiler
+    if profiler.active:
+        profiler.rows[:, STEPS:] = 0
+        profiler.steps = core.position - core.control.skipped_steps
+        profiler.mispredictions = core.front_end.predictor.mispredictions
+        profiler.cycles[:] = core.counts.cycles
+        profiler.cycle = core.cycle - int(core.counts.cycles[UNTIMED])

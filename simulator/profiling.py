@@ -1,0 +1,77 @@
+"""Where a program's instructions, cycles, misses and mispredictions are, by function and line."""
+
+import dataclasses
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simulator.errors import InputError
+from simulator.machine.machine import Machine
+from simulator.plugins.source import Source
+from simulator.results.callgrind import callgrind_lines
+from simulator.results.profile import format_profile
+from simulator.results.result import Result
+from simulator.results.writing import writing
+from simulator.simulation import simulate
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TOP_ROWS = 15
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Profile:
+    """A view of a result that was run with `profile=True`, or of a saved one."""
+
+    result: Result
+    inputs: Iterable[Path] = ()  # which no output may replace
+
+    def __post_init__(self) -> None:
+        if not {"functions", "lines"} <= self.result.details.keys():
+            raise InputError("this result has no profile; run it with profile=True")
+
+    @property
+    def functions(self) -> "pd.DataFrame":
+        """A row for each function, the costliest first."""
+        return self._frame("functions")
+
+    @property
+    def lines(self) -> "pd.DataFrame":
+        """A row for each source line of each function, the costliest first."""
+        return self._frame("lines")
+
+    def _frame(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.result.details[name])
+
+    def format(self, top: int = TOP_ROWS) -> str:
+        """The first rows of each table."""
+        result = self.result
+        totals = [
+            f"{result.stats[name]:,} {name.removeprefix('core_')}"
+            for name in ("instructions", "core_cycles")
+            if name in result.stats
+        ]
+        notes = "\n".join(f"Note: {note}" for note in result.notes)
+        title = ", ".join([result.title, *totals])
+        return "\n\n".join(filter(None, [title, *format_profile(result.details, top), notes]))
+
+    def __repr__(self) -> str:
+        return self.format()
+
+    def write_callgrind(self, path: str | os.PathLike[str]) -> None:
+        """For KCachegrind and `callgrind_annotate`."""
+        with (
+            writing(Path(path), self.inputs) as partial,
+            partial.open("w", encoding="utf-8") as file,
+        ):
+            file.writelines(f"{line}\n" for line in callgrind_lines(self.result))
+
+
+def profile(source: Source, machine: Machine | str = "flat4", **options: Any) -> Profile:
+    """Run a program, and count by function and line. `Options` lists the keywords."""
+    result = simulate(source, machine, **options | {"profile": True})
+    return Profile(result, source.files() if isinstance(source, Source) else ())
