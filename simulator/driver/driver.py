@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from simulator.compiler import NONE
 from simulator.driver.deadlock import end_a_wait
 from simulator.driver.feed import Feed
 from simulator.driver.timeshare import share_cores
@@ -87,6 +88,7 @@ class Driver:
         self._last_switch = latest
         for core in self.chip.cores:
             note_switch(self.chip, core)
+            core.mmu.level = NONE  # a walk that a pause cut short begins again
         self.chip.timed = timed
         self.chip.ordered = not timed and self._order is not None
         choose_streaks(self.chip)
