@@ -31,6 +31,7 @@ from simulator.engine.core.skipping import is_skipped, skip
 from simulator.engine.core.state import IDLE, STORING, Core, hold, issue, now, record_size
 from simulator.engine.core.synchronisation import synchronise
 from simulator.engine.core.window import compute, has_room
+from simulator.engine.fastpath.counting import count_streak
 from simulator.engine.fastpath.filter import crossings_if_passing
 from simulator.engine.fastpath.streak import pass_streak
 from simulator.engine.memory import next_dram_event
@@ -59,6 +60,8 @@ def take_turn(chip: Chip, core: Core) -> int:
     while True:
         if core.filter.streaks:
             pass_streak(chip, core, stop)
+        elif core.filter.counts:
+            count_streak(chip, core, stop)
         if unlikely(records.cursor == records.length):
             return NEEDS_RECORDS
         kind = int(records.kind[records.cursor])

@@ -35,11 +35,13 @@ def choose_streaks(chip: Chip) -> None:
         hits.entries[:] = NONE
         if not core.front_end.uses_cache:
             hits.entries[CODE_ENTRIES : CODE_ENTRIES + 2] = 0, 1
-        passes = core.data.passes_hits and not core.mmu.translates
+        passes, translates = core.data.passes_hits, core.mmu.translates
         even = core.width == 1 if core.in_order else core.data.latency <= window.hidden_cycles
         # A streak would pass over unconditional branches, and the targets of all.
         follows_targets = core.front_end.predicts and core.records.has_registers
-        hits.streaks = passes and not follows_targets and (even or not chip.timed)
+        hits.counts = passes and not chip.timed and (translates or core.front_end.predicts)
+        plain = not (translates or follows_targets or hits.counts)
+        hits.streaks = passes and plain and (even or not chip.timed)
         hits.takes_misses = passes and _is_alone(chip, core)
 
 
@@ -48,7 +50,7 @@ def _is_alone(chip: Chip, core: Core) -> bool:
     if chip.timed or len(chip.cores) > 1 or len(chip.log.rows):
         return False
     plain = all(cache.plain and cache.passes_hits for cache in _entrances(core))
-    return plain and not (core.prefetches or core.front_end.predicts)
+    return plain and not core.prefetches
 
 
 def _entrances(core: Core) -> list[Cache]:

@@ -75,7 +75,7 @@ def _pass_filtered(core: Core, cursor: int, end: int, tally: int) -> tuple[int, 
 
 
 @inlined
-def _pass_one(chip: Chip, core: Core, cache: Cache, request: Request, misses_too: bool) -> bool:
+def pass_one(chip: Chip, core: Core, cache: Cache, request: Request, misses_too: bool) -> bool:
     if not misses_too:
         return pass_hit(chip, core, cache, request)
     assume(is_plain(cache) & cache.passes_hits)
@@ -91,7 +91,7 @@ def _pass_one(chip: Chip, core: Core, cache: Cache, request: Request, misses_too
 def _extend(
     chip: Chip, core: Core, cursor: int, end: int, tally: int, misses_too: bool
 ) -> tuple[int, int]:
-    """Take a streak past the records that the filter stops, for as long as `_pass_one` can."""
+    """Take a streak past the records that the filter stops, for as long as `pass_one` can."""
     records, data, code, first = core.records, core.data, core.front_end.cache, core.records.cursor
     has_pcs = len(records.pc) > 0 or records.fetches
     while cursor < end:
@@ -102,11 +102,11 @@ def _extend(
             if has_pcs:
                 core.pc, first = pc_at(core, first, cursor), cursor
             request = request_for(WRITE if kind == STORE else READ, address, size, 0)
-            if not _pass_one(chip, core, data, request, misses_too):
+            if not pass_one(chip, core, data, request, misses_too):
                 break
         elif is_fetch(kind) and not (is_branch(kind) and core.front_end.predicts):
             core.pc = records.virtual[cursor]
-            if not _pass_one(chip, core, code, request_for(FETCH, address, size, 0), misses_too):
+            if not pass_one(chip, core, code, request_for(FETCH, address, size, 0), misses_too):
                 break
         else:
             break
@@ -139,9 +139,14 @@ def pass_streak(chip: Chip, core: Core, stop: int) -> None:
         else:
             cursor, tally = _through_hits(chip, core, cursor, end, tally)
         core.pc = pc  # it may have gone on to a record that was not passed
-    if cursor == first:
-        return
+    if cursor > first:
+        end_streak(chip, core, cursor, tally)
 
+
+@inlined
+def end_streak(chip: Chip, core: Core, cursor: int, tally: int) -> None:
+    """Count and time the records up to `cursor`."""
+    records, hits, first = core.records, core.filter, core.records.cursor
     records.cursor, core.pc = cursor, pc_at(core, first, cursor - 1)
     crossed = tally >> CROSSING
     tally += crossed

@@ -10,7 +10,7 @@ from simulator.engine.cache.hits import stays_in_l1
 from simulator.engine.log import Event
 from simulator.plugins import BYPASS, Replacement, counter, register
 from tests.engine.helpers import A, Records, cache, random_programs, timed_machines
-from traces import from_arrays
+from traces import from_arrays, open_trace
 
 
 def without_fast_paths(sources, machine, **options):
@@ -31,13 +31,34 @@ def test_the_fast_paths_change_nothing(machine, sources, functional, alone, data
     assert fast == without_fast_paths(sources, machine, functional=functional)
 
 
-def test_the_fast_paths_change_nothing_where_chains_of_loads_wait_for_dram():
+@pytest.mark.parametrize("machine", ["modern", "modern-v1"])
+def test_the_fast_paths_change_nothing_where_chains_of_loads_wait_for_dram(machine):
     rng = np.random.default_rng(0)
     lines = np.arange(40_000) // 40 * 977 + rng.integers(4, size=40_000)
     kinds = rng.choice([0, 0, 1, 2], len(lines))
     addresses = np.where(kinds == 2, 0, 64 * lines)
     source = from_arrays(addresses, kinds, dependence=rng.integers(4, size=len(lines)))
-    assert simulate(source, "modern").stats == without_fast_paths(source, "modern")
+    assert simulate(source, machine).stats == without_fast_paths(source, machine)
+
+
+@pytest.mark.parametrize("trace", ["gzip-sample", "awk-sample"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"tlb.page": 256, "tlb.l1_entries": 12, "tlb.l2_entries": 48},  # three sets
+        {"tlb.page": 512, "tlb.l1_entries": 8, "tlb.walk": "fixed", "l1i": None},
+        {"memory.page_mapping": "first-touch", "l1d.replacement": "ship", "l1d.size": "3KiB"},
+        {"l2.prefetcher": "ip-stride", "core.predicted_branches": "instructions"},
+        {"tlb": None, "core.branch_predictor": "tage-sc-l"},
+    ],
+    ids=str,
+)
+def test_a_counting_streak_tells_the_tlbs_and_the_predictor_all(trace, changes):
+    source, machine = open_trace(trace), Machine.load("modern").set(changes)
+    simulation = Simulation(source, machine, functional=True)
+    assert simulation.run().stats == without_fast_paths(source, machine, functional=True)
+    assert simulation.chip.cores[0].filter.counts == bool(machine.tlb or source.traits.branches)
 
 
 class Witness(Replacement):
@@ -76,11 +97,13 @@ def program_with_pcs(seed, fetches, dependences):
 @pytest.mark.parametrize("fetches", [False, True])
 @pytest.mark.parametrize("l1", ["lru", Witness])
 @pytest.mark.parametrize("mode", ["functional", "in-order", "out-of-order"])
-def test_policies_are_told_the_same_on_every_path(cores, fetches, l1, mode):
+@pytest.mark.parametrize("tlb", [None, {"page": 64, "l1_entries": 4, "walk": "radix"}], ids=str)
+def test_policies_are_told_the_same_on_every_path(cores, fetches, l1, mode, tlb):
     """L3 is also told the PC of a program that is waiting, when another evicts its line."""
     machine = Machine(
         cores=cores,
         core={"model": "in-order" if mode == "functional" else mode},
+        tlb=tlb,
         l1=cache(2, 2, replacement=l1),
         l2=cache(2, 2, shared=True),
         l3=cache(1, 17, replacement=Witness),
