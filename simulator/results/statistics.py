@@ -20,7 +20,7 @@ RUN = [
         "forwarded_loads", "Loads that took their value from a store in flight, and not from L1"
     ),
     Statistic("branches", "Conditional branches seen by a predictor"),
-    Statistic("branch_mispredictions", "Those predicted wrongly"),
+    Statistic("branch_mispredictions", "Branches of any kind whose direction or target was wrong"),
     Statistic("itlb.misses", "First-level instruction TLB misses"),
     Statistic("dtlb.misses", "First-level data TLB misses"),
     Statistic("tlb.walks", "Second-level TLB misses"),

@@ -8,7 +8,8 @@ from simulator.machine.cache import CACHES
 from simulator.results.text import format_table
 
 HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "cpi", "joules", "edp"]
-HEADLINE += ["weighted_speedup", "branch_mispredictions", "memory.reads", "memory.writes"]
+HEADLINE += ["weighted_speedup", "branch_mispredictions", "branch_mpki"]
+HEADLINE += ["memory.reads", "memory.writes"]
 # Of a whole chip's other statistics, these are printed and the rest are left to the JSON.
 ALSO_SHOWN = re.compile(
     r"^(skip|sample|dvs|coherence|tlb)\.|^mesh\.lat|^dram\.(row_hit_rate|read_lat|bytes)"

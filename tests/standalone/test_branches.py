@@ -4,7 +4,7 @@ import pytest
 
 from simulator import Machine, Result, Simulation, predict_branches, simulate
 from tests.engine.core.naive_branches import Steps, random_program
-from traces import write_trace
+from traces import open_trace, write_trace
 
 TAGE = Machine.load("flat4").set({"core.branch_predictor": "tage-sc-l"})
 REGION = {"fast_forward": 100, "warmup": 1000, "limit": 3000}
@@ -17,6 +17,17 @@ def test_a_full_run_has_the_same_statistics(functional):
     full = simulate(source, TAGE, functional=functional, seed=3, **REGION).stats
     assert quick == {k: n for k, n in full.items() if k.startswith(("branch", "instructions"))}
     assert quick["branch_mpki"] == quick["branch_mispredictions"] / 6
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("changes", [{}, {"core.model": "in-order"}], ids=str)
+def test_a_full_run_with_registers_has_the_same_statistics(functional, changes):
+    source, machine = open_trace("awk-sample"), Machine.load("modern").set(changes)
+    region = {"fast_forward": 100, "warmup": 20_000, "limit": 100_000}
+    quick = predict_branches(source, machine, **region).stats
+    full = simulate(source, machine, functional=functional, **region).stats
+    assert quick == {k: n for k, n in full.items() if k.startswith(("branch", "instructions"))}
+    assert quick["branch_mispredictions"] > quick["branch.conditional.mispredictions"] > 0
 
 
 def test_a_fork_keeps_a_warm_predictor_and_starts_another_cold():
