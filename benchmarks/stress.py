@@ -16,7 +16,7 @@ from simulator.plugins import Source, registered
 from traces import from_arrays, open_trace, write_hdf5
 
 ACCESSES = 2**20
-MACHINES = [("flat4", 1), ("flat4", 4), ("mcd", 1), ("modern", 1), ("mesh32", 32)]
+MACHINES = [("flat4", 1), ("flat4", 4), ("mcd", 1), ("modern-v1", 1), ("mesh32", 32)]
 # From a random source, and each access's private base and step: its address, and the share stored.
 PATTERNS: dict[str, Callable[[Any, Any, Any], tuple[Any, float]]] = {
     "Streaming": lambda rng, own, step: (own + 8 * step, 0.25),

@@ -20,7 +20,7 @@ from traces import open_trace, sample_trace, write_hdf5
 from workloads.feature_search import Sampling, choose_slices, sample
 
 KERNELS = ("fft", "dijkstra", "quicksort")
-MACHINES = ("flat4", "modern")
+MACHINES = ("flat4", "modern-v1")
 METHODS = ("isodata", "selected", "k-means", "random")
 FIGURES = ("cpi", "l2.mpki", "joules")
 

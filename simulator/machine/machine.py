@@ -4,7 +4,7 @@ import logging
 import operator
 import os
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,12 +20,18 @@ from simulator.machine.mesh import MeshSettings
 from simulator.machine.power import DvsSettings, EnergySettings, domain_tables, unused_power
 from simulator.machine.skip import SkipSettings
 from simulator.machine.toml import read_toml
-from simulator.settings.groups import Settings, dotted_keys, flatten, section, setting
+from simulator.settings.groups import Settings, dotted_keys, flatten, section, setting, spelt
 
 PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26
 # A machine that an earlier release saved in full may lack these.
 NEWER_KEYS = re.compile(r"core\.|tlb\.|\w+\.write_hits_promote$|dram\.(controller|xor_row)$")
+# Version 0.1.0 took these keys on `modern`, so each still brings the part that it describes.
+# With each: the key that chooses the part, its value in `modern` now, and its value then.
+IMPLIED_PARTS = {
+    "tlb.walk_latency": ("tlb.walk", "radix", "fixed"),
+    "core.predictor_entries": ("core.branch_predictor", "hashed-perceptron", "bimodal"),
+}
 MACHINE_FILE = (
     'A machine file is TOML, with sections such as [l1d] and lines such as size = "32KiB"; '
     "`archsim machine` prints one to start from. The only JSON taken is a ChampSim configuration"
@@ -80,6 +86,16 @@ class Machine(Settings):
             raise InputError(f"{path}: {error.strerror}") from None
         except ValueError as error:
             raise InputError(f"{path}: {error}") from None
+
+    def set(self, changes: Mapping[str, Any]) -> Self:
+        flat = {spelt(Machine, key): value for key, value in flatten(changes)}
+        for key, (choice, present, implied) in IMPLIED_PARTS.items():
+            part, name = choice.split(".")
+            chosen = any(given == part or f"{given}.".startswith(f"{choice}.") for given in flat)
+            if key in flat and not chosen and getattr(getattr(self, part), name, None) == present:
+                _log.warning("%s is taken to mean %s = %s, not %s", key, choice, implied, present)
+                flat[choice] = implied
+        return super().set(flat)
 
     def to_dict(self) -> dict[str, Any]:
         """Every setting that is in effect, as JSON values. `Machine(**it)` is this machine."""

@@ -1,3 +1,4 @@
+import operator
 import pickle
 
 import pydantic
@@ -60,8 +61,60 @@ def test_the_presets_follow_their_papers():
 
 def test_a_bare_table_keeps_the_presets_section(tmp_path):
     machine = load(tmp_path, 'base = "modern"\n[core]\n# width = 8\n[l2]\n[dram]\n[tlb]\n')
-    assert machine.tlb
-    assert machine.set({"tlb": None}).to_dict() == Machine.load("modern").to_dict()
+    assert machine.to_dict() == Machine.load("modern").to_dict()
+
+
+def test_a_bare_table_adds_a_part(tmp_path):
+    machine = load(tmp_path, 'base = "modern-v1"\n[tlb]\n')
+    assert machine.tlb.walk == "fixed"
+    assert machine.set({"tlb": None}).to_dict() == Machine.load("modern-v1").to_dict()
+
+
+def test_the_two_moderns_differ_only_in_core_and_tlb():
+    new, old = (Machine.load(name).to_dict() for name in ("modern", "modern-v1"))
+    assert {key for key in new if new[key] != old.get(key)} == {"core", "tlb"}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"core.model": "in-order"},
+        {"cores": 4},
+        {"core.branch_predictor": "perfect"},
+        {"core.branch_predictor": "gshare", "core.history_bits": 9, "core.predictor_entries": 512},
+        {"core.predictor_entries": 512},
+        {"core.width": 8, "core.reorder_buffer": 4096, "core.misprediction_penalty": 0},
+        {"tlb.walk_latency": 30},
+        {"tlb.page": 64, "tlb.l1_ways": 64, "tlb.l2_ways": 6},
+        {"tlb.l2_entries": 24},
+    ],
+    ids=str,
+)
+def test_modern_takes_the_changes_that_it_took_in_the_first_release(changes):
+    machine = Machine.load("modern").set(changes)
+    assert {key: operator.attrgetter(key)(machine) for key in changes} == changes
+
+
+def test_a_key_of_the_first_release_brings_its_part_back(tmp_path, caplog):
+    text = 'base = "modern"\n[core]\npredictor_entries = 512\n[TLB]\nwalk_latency = 30\n'
+    machine = load(tmp_path, text)
+    assert (machine.core.branch_predictor, machine.tlb.walk) == ("bimodal", "fixed")
+    assert "core.branch_predictor = bimodal" in caplog.text
+    assert "tlb.walk = fixed" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"tlb.walk_latency": 30, "tlb.walk": "radix"},
+        {"core.predictor_entries": 512, "core.branch_predictor": "hashed-perceptron"},
+        {"core.predictor_entries": 512, "core.branch_predictor.tables": 8},
+    ],
+    ids=str,
+)
+def test_such_a_key_is_refused_beside_a_choice_of_another_part(changes):
+    with pytest.raises(InputError, match=f"{next(iter(changes))} would have no effect"):
+        Machine.load("modern").set(changes)
 
 
 def test_letter_case_does_not_matter(tmp_path):
