@@ -20,13 +20,16 @@ def command(
     limit: options.Limit = None,
     format: options.Format = None,
     columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
     """Run only a machine's branch prediction."""
     parsed = options.parse_changes(changes)
-    sources, resolved = prepare([source], machine, parsed, format, columns=columns)
+    sources, resolved = prepare(
+        [source], machine, parsed, format, columns=columns, filtered=filtered
+    )
     inputs = input_files(sources, machine, parsed)
     if out:
         check_output(out, inputs)

@@ -7,7 +7,7 @@ from traces.opening import SAMPLES
 
 
 def command(json: options.Json = False) -> None:
-    """List the presets, policies, workloads, formats and sample traces."""
+    """List the presets, policies, workloads, formats and samples."""
     groups = catalogue() | {"traces": {name: each.description for name, each in SAMPLES.items()}}
     if json:
         print_json(groups)
