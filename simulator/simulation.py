@@ -126,6 +126,8 @@ class Simulation(Run):
             feed.skip(core.position, steps)
             core.position += steps
             core.control.skipped_steps += steps
+            if steps:  # where a branch just before went is not seen, so it is not predicted
+                core.front_end.branch = 0
         self.phases.resume()
 
     def result(self, counts: Counts | None = None) -> Result:
