@@ -45,8 +45,9 @@ traces = {
     "loop": from_arrays(np.tile(np.arange(2048), 20) * 64),  # twenty passes over 128 KiB
     "skewed": from_arrays(np.random.default_rng(0).zipf(1.1, 40_000) * 7919 % 2**20 * 64),
 }
-# The L2s are shrunk, so that these short traces fill them.
-machines = {name: Machine.load(name).set({"l2.size": "64KiB"}) for name in ("flat4", "modern")}
+# The L2s are shrunk, so that these short traces fill them. With no TLBs, they hold no page tables.
+changes = {"l2.size": "64KiB", "tlb": None}
+machines = {name: Machine.load(name).set(changes) for name in ("flat4", "modern")}
 
 # Named cases, because Belady's bound does not hold in a cache that prefetches.
 designs = {
