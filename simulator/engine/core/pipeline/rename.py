@@ -223,9 +223,9 @@ def add_store(core: Core, number: int) -> None:
     if queue.orders_stores:
         before = queue.accesses[store_number(core, queue.stores - 1)]
         store.after, store.after_entry = before.after, NONE
-        for entry in (max(before.after_entry, pipeline.oldest - 1), store.entry):
-            issued = pipeline.scheduler.issued[entry & pipeline.mask]
+        for awaited in (max(before.after_entry, pipeline.oldest - 1), store.entry):
+            issued = pipeline.scheduler.issued[awaited & pipeline.mask]
             if issued == UNKNOWN:
-                store.after_entry = entry
-            elif entry >= pipeline.oldest:
+                store.after_entry = awaited
+            elif awaited >= pipeline.oldest:
                 store.after = max(store.after, issued + 1)
