@@ -83,6 +83,7 @@ class Rules(Struct):
 
 class Banks(Struct):
     count: Final[int] = 1
+    mask: Final[int] = 0  # or NONE, if that is not a power of two
     first: Final[int] = 0  # in the chip's calendar
     cycles: Final[int] = 0  # for which a look-up occupies one
     nodes: Vector[np.int64]  # on the mesh
@@ -200,8 +201,8 @@ def slot_of(cache: Cache, line: int, asid: int) -> int:
 
 @inlined
 def bank_of(cache: Cache, line: int) -> int:
-    banks = cache.banks.count
-    return remainder(line, banks) if banks & (banks - 1) else line & (banks - 1)
+    banks = cache.banks
+    return line & banks.mask if banks.mask != NONE else remainder(line, banks.count)
 
 
 @inlined

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.compiler import ABSENT
+from simulator.compiler import ABSENT, NONE
 from simulator.compiler.hooks import Hook
 from simulator.engine.cache.state import (
     Banks,
@@ -209,7 +209,11 @@ class Wiring:
             "prefetch_queue": prefetcher,
             "clock": self.new_clock(settings.frequency) if own_clock else self.clocks[core],
             "banks": Banks(
-                count=banks, first=self.banks - banks, cycles=settings.bank_cycles, nodes=nodes
+                count=banks,
+                mask=NONE if banks & (banks - 1) else banks - 1,
+                first=self.banks - banks,
+                cycles=settings.bank_cycles,
+                nodes=nodes,
             ),
             "first_arrival": self.new_cells(settings.lines),
             "mshrs": Mshrs(

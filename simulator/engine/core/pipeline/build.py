@@ -5,7 +5,6 @@ import numpy as np
 from simulator.compiler import ABSENT, NONE, Rows
 from simulator.engine.cache.wiring import zeros
 from simulator.engine.core.pipeline import state
-from simulator.engine.core.pipeline.rename import STORE_HASH_BITS
 from simulator.engine.lru import build_lru
 from simulator.machine.core import UOP_CACHE_WAYS
 from simulator.machine.machine import Machine
@@ -13,6 +12,7 @@ from simulator.plugins.replacement import FETCH, WRITE
 from simulator.records import PC, Traits
 
 NO_LIMIT = 2**40
+SPARSE_BITS = 5  # so that few loads share a hash with a store in flight
 
 
 def _ring(least: int) -> int:
@@ -24,7 +24,7 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
     """Limits that act on every instruction apply only where the source has their registers."""
     core, known = machine.core, traits.registers
     entries = _ring(core.reorder_buffer + core.load_queue + core.store_buffer + 2)
-    loads, stores = _ring(core.load_queue), _ring(core.store_buffer)
+    loads, stores = _ring(core.load_queue - 1), _ring(core.store_buffer - 1)
     accesses = Rows(
         state.MemoryAccess, loads + stores + 1 + (machine.tlb.walkers if machine.tlb else 0)
     )
@@ -71,7 +71,9 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
             frees_when_sent=core.store_release == "sent",
             orders_stores=core.ordered_stores,
             shared_ports=(core.load_ports or 0) * core.shared_ports,
-            recent_stores=np.full(2**STORE_HASH_BITS, -NO_LIMIT),
+            forwarding=Rows(state.Forwarding, stores),
+            recent_stores=np.zeros(stores << SPARSE_BITS, np.uint16),
+            hash_shift=64 - (stores.bit_length() - 1 + SPARSE_BITS),
             events=np.full(2 * len(accesses) + 2, state.UNKNOWN),
         ),
         entries=Rows(state.Entry, entries),

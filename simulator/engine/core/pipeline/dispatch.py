@@ -21,10 +21,10 @@ from simulator.engine.core.pipeline.fetch import (
     recover,
     wait_for_fetch,
 )
+from simulator.engine.core.pipeline.forwarding import add_store
 from simulator.engine.core.pipeline.issue import store_number
 from simulator.engine.core.pipeline.rename import (
     add_load,
-    add_store,
     close_entry,
     count_registers,
     destinations_of,

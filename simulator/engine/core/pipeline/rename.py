@@ -7,32 +7,31 @@ from simulator.compiler import (
     outlined,
     popcount,
     shift_right,
-    spread,
     unlikely,
 )
 from simulator.engine.chip import Chip
+from simulator.engine.core.pipeline.forwarding import latest_store, try_forwarding
 from simulator.engine.core.pipeline.issue import (
     execute,
     retire,
     start_load,
-    store_number,
     take_value,
 )
 from simulator.engine.core.pipeline.state import (
     EDGE_BITS,
+    OWN_ISSUE,
     UNKNOWN,
     UNUSED,
     Pipeline,
     Renamer,
     cycle_of,
-    stamp,
+    follow_issue,
+    follow_result,
 )
-from simulator.engine.core.state import EXECUTING, Core
+from simulator.engine.core.state import Core
 from simulator.records import FIELD_MASK, MOVES_STACK, STACK_POINTER
 
 LOW_BITS, HIGH_BITS = 0x01010101, 0x80808080  # of each of four registers
-STORE_HASH_BITS = 12
-OWN_ISSUE, STORE_DATA = 4, 5  # a load's edges, after those of four registers
 
 
 @inlined
@@ -82,18 +81,6 @@ def _mark(renamer: Renamer, entry: int, written: int, first: int) -> None:
 
 
 @inlined
-def _link(pipeline: Pipeline, edge: int, producer: int) -> None:
-    entry = pipeline.entries[producer]
-    pipeline.edges[edge], entry.consumers = entry.consumers, edge
-
-
-@inlined
-def _follow_issue(pipeline: Pipeline, edge: int, index: int) -> None:
-    entry = pipeline.entries[index]
-    pipeline.edges[edge], entry.loads = entry.loads, edge
-
-
-@inlined
 def _read(pipeline: Pipeline, node: int, sources: int, bits: int) -> tuple[int, int]:
     """The latest cycle among a node's known sources, and how many others it now waits for."""
     values, mask = pipeline.renamer.values, (1 << bits) - 1
@@ -115,7 +102,7 @@ def _wait_for_sources(pipeline: Pipeline, node: int, sources: int, bits: int) ->
         if value == UNUSED:
             _claim(renamer, register)
         elif value >= UNKNOWN:
-            _link(pipeline, node << EDGE_BITS | place, value - UNKNOWN)
+            follow_result(pipeline, node << EDGE_BITS | place, value - UNKNOWN)
             unknown += 1
         else:
             latest = max(latest, value)
@@ -171,61 +158,14 @@ def add_load(chip: Chip, core: Core, number: int) -> None:
     elif likely(entry.unknown == 0):
         start = max(start, pipeline.scheduler.issued[index])
     else:
-        _follow_issue(pipeline, node << EDGE_BITS | OWN_ISSUE, index)
+        follow_issue(pipeline, node << EDGE_BITS | OWN_ISSUE, index)
         unknown = 1
     load.start, load.unknown, load.forwarded = start, unknown, False
-    store = pipeline.queue.recent_stores[spread(load.address, 64 - STORE_HASH_BITS)]
+    store = latest_store(pipeline.queue, load.address)
     if unlikely(store >= pipeline.queue.stores - core.stores.size):
-        _try_forwarding(core, number, store)
+        try_forwarding(core, number, store)
     value = start_load(chip, core, number) if likely(load.unknown == 0) else UNKNOWN
     if likely(value != UNKNOWN):
         take_value(core, entry, value)
     else:
         entry.parts += 1
-
-
-@inlined
-def _try_forwarding(core: Core, number: int, count: int) -> None:
-    """From the latest store to the same address, if that is still in the queue and covers it."""
-    pipeline, queue = core.pipeline, core.pipeline.queue
-    load, store = queue.accesses[number], queue.accesses[store_number(core, count)]
-    covers = (store.address == load.address) & (store.size >= load.size)
-    if not covers or store.freed < core.cycle or load.skipped or store.entry == load.entry:
-        return
-    load.forwarded = True
-    queue.forwarded_loads += 1
-    edge = (len(pipeline.entries) + number) << EDGE_BITS | STORE_DATA
-    source = store.after_entry if queue.orders_stores else store.entry
-    index, load.start = source & pipeline.mask, max(load.start, store.after)
-    if source < pipeline.oldest:
-        return
-    if queue.orders_stores:
-        if pipeline.entries[index].unknown:
-            _follow_issue(pipeline, edge, index)
-            load.unknown += 1
-        else:
-            load.start = max(load.start, pipeline.scheduler.issued[index] + 1)
-    elif pipeline.entries[index].parts:
-        _link(pipeline, edge, index)
-        load.unknown += 1
-    else:
-        load.start = max(load.start, cycle_of(pipeline.entries[index].done))
-
-
-@inlined
-def add_store(core: Core, number: int) -> None:
-    """Its instruction is not done until it has its place."""
-    pipeline, queue = core.pipeline, core.pipeline.queue
-    store = queue.accesses[number]
-    store.freed, entry = UNKNOWN, pipeline.entries[store.entry & pipeline.mask]
-    entry.done = max(entry.done, stamp(core.cycle + pipeline.scheduler.latency, EXECUTING))
-    queue.recent_stores[spread(store.address, 64 - STORE_HASH_BITS)] = queue.stores
-    if queue.orders_stores:
-        before = queue.accesses[store_number(core, queue.stores - 1)]
-        store.after, store.after_entry = before.after, NONE
-        for awaited in (max(before.after_entry, pipeline.oldest - 1), store.entry):
-            issued = pipeline.scheduler.issued[awaited & pipeline.mask]
-            if issued == UNKNOWN:
-                store.after_entry = awaited
-            elif awaited >= pipeline.oldest:
-                store.after = max(store.after, issued + 1)

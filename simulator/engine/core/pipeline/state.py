@@ -16,6 +16,7 @@ UNUSED = UNKNOWN + 2**32  # the value of a register that has not been used yet
 
 FIRST_LOAD_VALUE = 256  # after the registers, `values` has the latest loads', for `dependence`
 EDGE_BITS = 3  # edge `node << EDGE_BITS | n` is a node's nth input
+OWN_ISSUE, STORE_DATA = 4, 5  # a load's inputs, after those of four registers
 ACCESS_BITS = 13  # an event is a cycle, above the number of an access
 CALENDAR_CYCLES, COUNT_BITS = 2048, 7
 LOAD_PORTS = len(Operation)  # among the scheduler's units and calendars
@@ -58,6 +59,12 @@ class MemoryAccess(Struct):
     freed: int = 0  # the cycle in which a store gives up its place
     level: int = 0  # of the page table that a walk reads next; for a fetch, its head start
     next: int = NONE  # in a list of those that wait
+
+
+class Forwarding(Struct):
+    """What a load needs to know of a store, beyond its access."""
+
+    older: int = NONE  # the count of the previous store whose address has the same hash
     # With ordered stores: the cycle after all up to this one have executed, but for one entry.
     after: int = 0
     after_entry: int = NONE
@@ -116,7 +123,9 @@ class LoadStoreQueue(Struct):
     frees_when_sent: Final[bool]
     orders_stores: Final[bool]
     shared_ports: Final[int]  # those of the loads, if stores and replays use them; otherwise 0
-    recent_stores: Vector[np.int64]  # by a hash of the address: the count before the latest
+    forwarding: Rows[Forwarding]  # a ring, as long as that of stores
+    recent_stores: Vector[np.uint16]  # by a hash of the address: the latest's count, cut short
+    hash_shift: Final[int]
     loads: int = 0
     stores: int = 0
     oldest_load: int = 0  # none before it has yet to retire
@@ -174,6 +183,18 @@ def cycle_of(stamp: int) -> int:
 @inlined
 def cause_of(stamp: int) -> int:
     return stamp & (2**CAUSE_BITS - 1)
+
+
+@inlined
+def follow_result(pipeline: Pipeline, edge: int, producer: int) -> None:
+    entry = pipeline.entries[producer]
+    pipeline.edges[edge], entry.consumers = entry.consumers, edge
+
+
+@inlined
+def follow_issue(pipeline: Pipeline, edge: int, index: int) -> None:
+    entry = pipeline.entries[index]
+    pipeline.edges[edge], entry.loads = entry.loads, edge
 
 
 @inlined

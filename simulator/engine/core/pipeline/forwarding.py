@@ -1,0 +1,86 @@
+"""Stores in flight, and the loads that take their values from them."""
+
+from simulator.compiler import NONE, inlined, spread
+from simulator.engine.core.pipeline.issue import store_number
+from simulator.engine.core.pipeline.state import (
+    EDGE_BITS,
+    STORE_DATA,
+    UNKNOWN,
+    Forwarding,
+    LoadStoreQueue,
+    cycle_of,
+    follow_issue,
+    follow_result,
+    stamp,
+)
+from simulator.engine.core.state import EXECUTING, Core
+
+
+@inlined
+def _forwarding(queue: LoadStoreQueue, count: int) -> Forwarding:
+    return queue.forwarding[count & (len(queue.forwarding) - 1)]
+
+
+@inlined
+def latest_store(queue: LoadStoreQueue, address: int) -> int:
+    """The count of the latest with the same hash. If that is long gone, it may be any other's."""
+    low_bits = int(queue.recent_stores[spread(address, queue.hash_shift)])
+    return queue.stores - 1 - ((queue.stores - 1 - low_bits) & 0xFFFF)
+
+
+@inlined
+def add_store(core: Core, number: int) -> None:
+    """Its instruction is not done until it has its place."""
+    pipeline, queue = core.pipeline, core.pipeline.queue
+    store, own = queue.accesses[number], _forwarding(queue, queue.stores)
+    store.freed, entry = UNKNOWN, pipeline.entries[store.entry & pipeline.mask]
+    entry.done = max(entry.done, stamp(core.cycle + pipeline.scheduler.latency, EXECUTING))
+    own.older = latest_store(queue, store.address)
+    queue.recent_stores[spread(store.address, queue.hash_shift)] = queue.stores & 0xFFFF
+    if queue.orders_stores:
+        before = _forwarding(queue, queue.stores - 1)
+        earlier = max(before.after_entry, pipeline.oldest - 1)
+        own.after, own.after_entry = before.after, NONE
+        for awaited in (earlier, store.entry):
+            issued = pipeline.scheduler.issued[awaited & pipeline.mask]
+            if issued == UNKNOWN:
+                own.after_entry = awaited
+            elif awaited >= pipeline.oldest:
+                own.after = max(own.after, issued + 1)
+
+
+@inlined
+def try_forwarding(core: Core, number: int, count: int) -> None:
+    """From the latest store to the same address, if that is still in the queue and covers it."""
+    queue = core.pipeline.queue
+    load, first = queue.accesses[number], max(queue.stores - core.stores.size, 0)
+    while count >= first and queue.accesses[store_number(core, count)].address != load.address:
+        count = _forwarding(queue, count).older
+    store = queue.accesses[store_number(core, count)]
+    covers = (count >= first) & (store.size >= load.size) & (store.freed >= core.cycle)
+    if covers and not load.skipped and store.entry != load.entry:
+        _forward(core, number, store.entry, _forwarding(queue, count))
+
+
+@inlined
+def _forward(core: Core, number: int, entry: int, store: Forwarding) -> None:
+    pipeline, queue = core.pipeline, core.pipeline.queue
+    load = queue.accesses[number]
+    load.forwarded = True
+    queue.forwarded_loads += 1
+    edge = (len(pipeline.entries) + number) << EDGE_BITS | STORE_DATA
+    source = store.after_entry if queue.orders_stores else entry
+    index, load.start = source & pipeline.mask, max(load.start, store.after)
+    if source < pipeline.oldest:
+        return
+    if queue.orders_stores:
+        if pipeline.entries[index].unknown:
+            follow_issue(pipeline, edge, index)
+            load.unknown += 1
+        else:
+            load.start = max(load.start, pipeline.scheduler.issued[index] + 1)
+    elif pipeline.entries[index].parts:
+        follow_result(pipeline, edge, index)
+        load.unknown += 1
+    else:
+        load.start = max(load.start, cycle_of(pipeline.entries[index].done))
