@@ -40,7 +40,7 @@ def _grouped(
     np.add.at(totals, index, np.column_stack(list(counts.values())))
     cost = totals[:, list(counts).index("cycles") if "cycles" in counts else 0]
     order = np.argsort(-cost, kind="stable")
-    order, distinct = order[totals.any(axis=1)[order]], list(groups)
+    order, distinct = order[np.count_nonzero(totals[order], axis=1) > 0], list(groups)
     columns = {name: [distinct[row][n] for row in order] for n, name in enumerate(names)}
     return columns | dict(zip(counts, totals[order].T.tolist(), strict=True))
 

@@ -17,7 +17,7 @@ from simulator.records import is_fetch
 # followed it last time. There is a column of WAITS for each cause, and of MISSES for each cache.
 PC, NEXT, STEPS, MISPREDICTIONS, BASE_CYCLES, WAITS = range(6)
 MISSES = WAITS + CAUSES
-SPARE_ROWS = 2048  # more PCs than a core can meet before Python has made room
+SPARE_ROWS = 2048  # more PCs than a core can meet in a streak, or before Python has made room
 
 
 @outlined
@@ -50,14 +50,26 @@ def charge_miss(chip: Chip, cache: Cache, kind: int) -> None:
         core.profiler.rows[row_for(chip, core, core.pc), MISSES + cache.level] += 1
 
 
+@outlined
+def charge_misprediction(chip: Chip, core: Core) -> None:
+    """To the latest branch, where that is not the instruction that will be settled next."""
+    core.profiler.rows[row_for(chip, core, core.front_end.branch_pc), MISPREDICTIONS] += 1
+    core.profiler.mispredictions += 1
+
+
+@inlined
+def _following(chip: Chip, core: Core, row: int, pc: int) -> int:
+    """The row of a PC that comes after a row's, which is mostly the same as last time."""
+    rows = core.profiler.rows
+    if unlikely(rows[rows[row, NEXT], PC] != pc):
+        rows[row, NEXT] = row_for(chip, core, pc)
+    return rows[row, NEXT]
+
+
 @inlined
 def move_to(chip: Chip, core: Core, pc: int) -> None:
     """Make an instruction the one that `settle` charges."""
-    profiler, rows = core.profiler, core.profiler.rows
-    row = rows[profiler.row, NEXT]
-    if unlikely(rows[row, PC] != pc):
-        row = rows[profiler.row, NEXT] = row_for(chip, core, pc)
-    profiler.row = row
+    core.profiler.row = _following(chip, core, core.profiler.row, pc)
 
 
 @inlined
@@ -95,6 +107,22 @@ def begin_step(chip: Chip, core: Core, cursor: int) -> None:
 
 
 @inlined
+def charge_fetches(chip: Chip, core: Core, first: int, end: int) -> int:
+    """For a run of records that take no time. Returns how many instructions it has."""
+    profiler, records = core.profiler, core.records
+    settle(core)
+    row, count, pcs = profiler.row, 0, profiler.streak_pcs
+    for cursor in range(first, end):  # apart, as the host cannot foresee which are fetches
+        pcs[count] = records.virtual[cursor]
+        count += is_fetch(records.kind[cursor])
+    for each in range(count):
+        row = _following(chip, core, row, pcs[each])
+        profiler.rows[row, STEPS] += 1
+    profiler.row, profiler.steps = row, profiler.steps + count
+    return count
+
+
+@inlined
 def settle_latest(chip: Chip, core: Core) -> None:
     """On a pipeline, once an instruction has dispatched and before the next one does."""
     if core.profiler.rows[core.profiler.row, PC] != core.pc:
@@ -117,6 +145,7 @@ def start_profile(core: Core) -> None:
     profiler.rows = np.zeros((1, MISSES + len(core.caches)), np.int64)
     add_row(profiler.index, 0, 0)  # row 0 is PC 0's, and takes what comes before any PC
     profiler.entry_rows = np.zeros(len(core.pipeline.entries) if core.has_pipeline else 0, np.int64)
+    profiler.streak_pcs = np.zeros(SPARE_ROWS, np.int64)
     make_room(core)
 
 

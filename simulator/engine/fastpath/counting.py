@@ -8,6 +8,8 @@ from simulator.engine.cache.state import request_for
 from simulator.engine.chip import Chip
 from simulator.engine.clock import NEVER
 from simulator.engine.core.frontend import check_prediction, note_branch
+from simulator.engine.core.predictor import RIGHT
+from simulator.engine.core.profiler import charge_misprediction
 from simulator.engine.core.state import Core, pc_at
 from simulator.engine.fastpath.filter import crossings_if_passing
 from simulator.engine.fastpath.streak import CROSSING, end_streak, pass_one, safe_length
@@ -37,7 +39,7 @@ def count_streak(chip: Chip, core: Core, stop: int) -> None:
                 break
             crossings, known = 0, cursor
         if predicts:
-            _predict(core, kind, cursor)
+            _predict(chip, core, kind, cursor)
         tally += lane.tally << (CROSSING * crossings)
         cursor += 1
     if cursor > first:
@@ -73,7 +75,7 @@ def _pass_unfiltered(chip: Chip, core: Core, purpose: int, known: int, cursor: i
 
 
 @inlined
-def _predict(core: Core, kind: int, cursor: int) -> None:
+def _predict(chip: Chip, core: Core, kind: int, cursor: int) -> None:
     records, front_end = core.records, core.front_end
     instruction = int(records.instruction[cursor]) if records.has_registers else 0
     branches = is_branch(kind) | (instruction >> BRANCH_SHIFT & FIELD_MASK != 0)
@@ -81,6 +83,13 @@ def _predict(core: Core, kind: int, cursor: int) -> None:
     if is_fetch(kind) & is_told:  # one test, as the host cannot foresee which records are fetches
         core.pc = records.virtual[cursor]
         if front_end.branch:
-            check_prediction(core, core.pc)
+            _check(chip, core, core.pc)
         if note_branch(core, kind, instruction) and not records.has_registers:
-            check_prediction(core, 0)
+            _check(chip, core, 0)
+
+
+@inlined
+def _check(chip: Chip, core: Core, following: int) -> None:
+    verdict = check_prediction(core, following)
+    if unlikely(core.profiler.active) and verdict != RIGHT:
+        charge_misprediction(chip, core)

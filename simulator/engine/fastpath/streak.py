@@ -15,7 +15,7 @@ from simulator.engine.cache.state import (
 )
 from simulator.engine.cache.tags import find, note_hit, set_of
 from simulator.engine.chip import Chip, must_check_in
-from simulator.engine.core.profiler import begin_step
+from simulator.engine.core.profiler import begin_step, charge_fetches
 from simulator.engine.core.state import Core, hold, issue, now, pc_at
 from simulator.engine.fastpath.filter import crossings_if_passing
 from simulator.plugins.replacement import FETCH, READ, WRITE
@@ -31,6 +31,8 @@ CROSSING = 3 * FIELD_BITS
 @inlined
 def safe_length(chip: Chip, core: Core, stop: int) -> int:
     """How many records can pass before any limit could be reached, whatever their kinds."""
+    if unlikely(core.profiler.active) and must_check_in(chip):
+        return 0  # the profile may be out of room
     length = min(core.records.length - core.records.cursor, stop - core.position, LONGEST)
     if chip.timed:
         loads, stores = core.loads, core.stores
@@ -131,6 +133,9 @@ def _through_misses(chip: Chip, core: Core, cursor: int, end: int, tally: int) -
 def _time_each(chip: Chip, core: Core, first: int, end: int) -> None:
     """A profile needs each step of a streak on its own."""
     records = core.records
+    if not chip.timed and records.fetches:
+        issue(core, charge_fetches(chip, core, first, end))
+        return
     for cursor in range(first, end):
         kind = records.kind[cursor]
         if is_step(kind, records.fetches):
@@ -143,8 +148,6 @@ def _time_each(chip: Chip, core: Core, first: int, end: int) -> None:
 @inlined
 def pass_streak(chip: Chip, core: Core, stop: int) -> None:
     records, hits = core.records, core.filter
-    if unlikely(core.profiler.active) and must_check_in(chip):
-        return  # the profile may be out of room
     first = records.cursor
     end = first + safe_length(chip, core, stop)
     cursor, tally = _pass_filtered(core, first, end, 0)

@@ -122,6 +122,18 @@ def test_a_loop_exit_is_mispredicted(machine, traits):
     assert found["cycles.branch"].keys() == {0x14} and found["cycles.branch"][0x14] >= 20 * 10
 
 
+@settings(max_examples=20)
+@given(seeds, dataflows)
+def test_time_moves_no_misprediction(seed, dataflow):
+    threads, traits = random_threads(seed, 1, 400, True, dataflow)
+    source, machine = (
+        Records(*threads, pcs=True, **traits),
+        WIDE.set({"core.branch_predictor": "gshare"}),
+    )
+    timed, counted = (columns(profile(source, machine, functional=f).result) for f in (False, True))
+    assert timed["branch_mispredictions"] == counted["branch_mispredictions"] != {}
+
+
 def test_an_in_order_walk_is_the_fault_of_the_page_that_it_is_for():
     machine = IN_ORDER.set({"tlb": {"walk": "radix"}})
     found = run([op(0x10), op(0x14), op(0x5000), op(0x5004), ("r", 0x9000), op(0x5008)], machine)
