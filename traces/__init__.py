@@ -6,11 +6,13 @@ from traces.file import TraceFile
 from traces.format import Format, StreamFormat
 from traces.formats.hdf5 import write_hdf5
 from traces.opening import Trace, open_trace, sample_trace
-from traces.recording.valgrind import Recording, record
+from traces.recording.command import Command
+from traces.recording.record import Recording, record
 from traces.regions import Region
 from traces.summary import Summary, summarise
 
 __all__ = [
+    "Command",
     "Format",
     "Recording",
     "Region",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from simulator import InputError, unknown_name
-from simulator.plugins import Block, Source, Turns, registered
+from simulator.plugins import Block, Source, Symbols, Turns, registered
 from traces.file import TraceFile
 from traces.format import format_by_suffix, format_class
 from traces.parsing.described import Described
@@ -73,6 +73,10 @@ class Trace(Source):
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         return self.records.blocks(thread, start)
+
+    @property
+    def symbols(self) -> Symbols | None:
+        return self.records.symbols
 
     def order(self) -> Iterator[Turns] | None:
         return self.records.order()

@@ -8,7 +8,7 @@ import numpy as np
 
 from simulator import InputError
 from simulator.compiler import Vector, compiled
-from simulator.plugins import Block, Kind, Source, Traits, Turns
+from simulator.plugins import Block, Kind, Source, Symbols, Traits, Turns
 
 ENDLESS = 2**62
 
@@ -82,6 +82,10 @@ class Region(Source):
             yield Turns(turns.thread[steps > 0], steps[steps > 0])
             if done.min() >= end:
                 return
+
+    @property
+    def symbols(self) -> Symbols | None:
+        return self.whole.symbols
 
     def files(self) -> list[Path]:
         return self.whole.files()

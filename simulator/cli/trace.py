@@ -1,7 +1,7 @@
 """`archsim trace`: describe, convert and record traces."""
 
 import dataclasses
-import logging
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,8 +13,6 @@ from simulator.cli import curve
 from simulator.cli.options import Columns, FastForward, Filtered, Format, Json, Limit
 from simulator.cli.output import print_json, print_table
 from simulator.plugins import Source
-
-log = logging.getLogger("archsim.traces")
 
 command = typer.Typer(
     help="Describe, convert and record traces; draw miss curves.",
@@ -102,9 +100,10 @@ def record(
     With --json, the program's own output goes to standard error.
     """
     recording = traces.record(out, program, fast_forward, limit, STANDARD_ERROR if json else None)
-    log.warning("wrote %s; child processes, if any, are left out", out)
     if json:
         _report(out, json, exit_status=recording.exit_status)
+    else:
+        print(f"wrote {out} ({out.stat().st_size:,} bytes)", file=sys.stderr)
 
 
 command.command("curve")(curve.command)

@@ -8,6 +8,7 @@ from simulator.compiler.bytescan import (
     word_at,
 )
 from simulator.compiler.digest import code_digest
+from simulator.compiler.diskcache import cache_folder
 from simulator.compiler.functions import compiled, inlined, outlined
 from simulator.compiler.hooks import call_hook
 from simulator.compiler.intrinsics import (
@@ -55,6 +56,7 @@ __all__ = [
     "alphanumeric_mask",
     "assume",
     "byte_mask",
+    "cache_folder",
     "cached",
     "call_hook",
     "code_digest",

@@ -53,9 +53,9 @@ def test_misses_agree_with_cachegrind(out, tmp_path):
     assert data.lines == pytest.approx(data.cachegrind, rel=0.02)
 
 
-def test_a_wrapper_is_pointed_out(out, caplog):
-    record(out, ["env", "true"])
-    assert "replaced itself" in caplog.text
+def test_a_wrapper_is_followed(out):
+    assert record(out, ["env", "-i", shutil.which("false")]).exit_status == 1
+    assert any(name.endswith("/false") for name in open_trace(out).symbols.objects)
 
 
 def test_threads_are_refused(out, tmp_path):

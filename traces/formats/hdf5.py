@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import weakref
@@ -10,21 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
-from simulator.plugins import Block, Source, Traits, Turns, skip_steps
+from simulator.plugins import Block, Source, Symbols, Traits, Turns, skip_steps
 from traces.checks import check_records, check_registers, check_traits
+from traces.code import TRAITS, CodeSource
 from traces.file import ARCHIVES, TraceFile
 from traces.format import SourceFormat
 from traces.parsing.columns import DTYPES, REGISTER_COLUMNS
+from traces.storage.columns import LONGEST_CHUNK, SHORTEST_CHUNK, GrowingTable
+from traces.storage.paths import read_code, read_path, write_path
+from traces.storage.symbols import read_symbols, write_symbols
 
 NAME, VERSION = "archsim-trace", 2
 REGISTER_TRAITS = ("registers", "address_registers")  # they and their columns need version 2
-# Long chunks compress better and decode faster, but every thread holds a few in memory.
-LONGEST_CHUNK, SHORTEST_CHUNK = 2**18, 2**14
-# Levels of zstd. Shorter chunks gain little from effort, and a short trace can afford the most.
-QUICK, USUAL, THOROUGH = 3, 9, 19
 
 
 class Hdf5(SourceFormat):
@@ -67,6 +67,10 @@ class Hdf5(SourceFormat):
             self._columns = [n for n in DTYPES if version == VERSION or n not in REGISTER_COLUMNS]
             self.threads = len(stored["threads"])
             self.has_order = "order" in stored
+            self._has_code = version == VERSION and "code" in stored
+            self._has_symbols = version == VERSION and "symbols" in stored
+            if self._has_code and self.traits != TRAITS:
+                raise ValueError("its traits are not those of a trace with code")
             if not self.threads:
                 raise ValueError("it has no threads")
 
@@ -88,12 +92,24 @@ class Hdf5(SourceFormat):
             yield self._in_use.get(path) or self._in_use.setdefault(path, self._open())
         except InputError:
             raise
-        except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+        except (
+            OSError,
+            LookupError,
+            ValueError,
+            TypeError,
+            AttributeError,
+            RuntimeError,
+            MemoryError,
+        ) as error:
             raise InputError(f"{self.file.label} is truncated or damaged: {error}") from None
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         with self._reading() as stored:
             group = stored[f"threads/{thread}"]
+            if self._has_code:
+                code = read_code(stored["code"], self.file.label)
+                yield from read_path(group, code, start, self.file)
+                return
             # The last place that is strictly before the step, as a step may begin earlier.
             index = group["index"][()] if "index" in group else np.empty((0, 2), np.int64)
             row, step = [(0, 0), *index[index[:, 1] < start].tolist()][-1]
@@ -134,6 +150,15 @@ class Hdf5(SourceFormat):
             raise ValueError("its order names threads or steps that do not exist")
         return Turns(thread, steps)
 
+    @property
+    def symbols(self) -> Symbols | None:
+        return self._symbols if self._has_symbols else None
+
+    @functools.cached_property
+    def _symbols(self) -> Symbols:
+        with self._reading() as stored:
+            return read_symbols(stored["symbols"])
+
     def outcomes(self) -> Mapping[str, Any]:
         return self._outcomes
 
@@ -144,49 +169,10 @@ class Hdf5(SourceFormat):
         write_hdf5(source, path)
 
 
-class _Table:
-    """Columns that grow together, a whole chunk at a time: a partial one is compressed twice."""
-
-    def __init__(self, group: Any, dtypes: Mapping[str, str], chunk: int) -> None:
-        self.group, self.chunk = group, chunk
-        self.waiting = {name: np.zeros(chunk, dtype) for name, dtype in dtypes.items()}
-        self.stored = self.held = 0
-
-    def extend(self, columns: Mapping[str, NDArray[Any]]) -> Iterator[dict[str, NDArray[Any]]]:
-        """Add rows, and yield each chunk that they complete."""
-        done, length = 0, len(next(iter(columns.values())))
-        while done < length:
-            count = min(length - done, self.chunk - self.held)
-            for name, column in columns.items():
-                if name not in self.waiting:  # a column may begin late; earlier rows read as zero
-                    self.waiting[name] = np.zeros(self.chunk, column.dtype)
-                self.waiting[name][self.held : self.held + count] = column[done : done + count]
-            done, self.held = done + count, self.held + count
-            if self.held == self.chunk:
-                yield self.waiting
-                self.flush()
-
-    def flush(self) -> None:
-        import hdf5plugin
-
-        chunk = self.chunk if self.stored else max(self.held, 1)
-        level = QUICK if self.chunk < LONGEST_CHUNK else USUAL if chunk > 2**16 else THOROUGH
-        for name, rows in self.waiting.items():
-            if name not in self.group:
-                self.group.create_dataset(
-                    name, (0,), rows.dtype, maxshape=(None,), chunks=(chunk,),
-                    fletcher32=True, **hdf5plugin.Zstd(level),
-                )  # fmt: skip
-            self.group[name].resize((self.stored + self.held,))
-            self.group[name][self.stored :] = rows[: self.held]
-            rows[:] = 0
-        self.stored, self.held = self.stored + self.held, 0
-
-
 def _write_thread(group: Any, source: Source, thread: int, out: Hdf5Output) -> None:
     chunk = max(LONGEST_CHUNK >> (source.threads - 1).bit_length(), SHORTEST_CHUNK)
     names = ("kind", "address", "size", *(REGISTER_COLUMNS if source.traits.registers else ()))
-    table = _Table(group, {name: DTYPES[name] for name in names}, chunk)
+    table = GrowingTable(group, {name: DTYPES[name] for name in names}, chunk)
     index = [(0, 0)]
     for block in source.blocks(thread):
         check_registers(block, source.traits, source.name, table.stored + table.held)
@@ -212,12 +198,17 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
         # through once, so a chunk cache would only add a copy.
         h5py.File(out, "w", libver=("v110", "v110"), meta_block_size=256, rdcc_nbytes=0) as stored,
     ):
-        for thread in range(source.threads):
-            _write_thread(stored.create_group(f"threads/{thread}"), source, thread, out)
-            out.check()
+        if isinstance(source, CodeSource):
+            write_path(stored, source, out)
+        else:
+            for thread in range(source.threads):
+                _write_thread(stored.create_group(f"threads/{thread}"), source, thread, out)
+                out.check()
+        if (symbols := source.symbols) is not None:
+            write_symbols(stored.create_group("symbols"), symbols)
         if (order := source.order()) is not None:
             dtypes = {"thread": "<u2", "steps": "<i8"}
-            table = _Table(stored.create_group("order"), dtypes, SHORTEST_CHUNK)
+            table = GrowingTable(stored.create_group("order"), dtypes, SHORTEST_CHUNK)
             for turns in order:
                 for _ in table.extend(vars(turns)):
                     out.check()
@@ -231,6 +222,6 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
         stored.attrs.update(
             source=np.bytes_(source.name.encode(errors="replace")),
             outcomes=np.bytes_(json.dumps(dict(source.outcomes()))),
-            version=VERSION if source.traits.registers else 1,
+            version=VERSION if source.traits.registers or symbols is not None else 1,
             format=np.bytes_(NAME),
         )

@@ -1,16 +1,14 @@
-"""Tracing a program with valgrind's lackey, straight into HDF5."""
+"""Tracing a program with valgrind's lackey, on processors that archsim's own tool does not know."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +16,8 @@ from simulator import InputError, atomic_output
 from traces.file import TraceFile
 from traces.formats.hdf5 import write_hdf5
 from traces.formats.lackey import Lackey
+from traces.recording.build import find_valgrind
+from traces.recording.command import named_files
 from traces.regions import Region
 
 log = logging.getLogger("archsim.traces")
@@ -34,12 +34,6 @@ LACKEY = [
 ]
 
 
-@dataclasses.dataclass(frozen=True)
-class Recording:
-    path: Path
-    exit_status: int | None  # the program's, or None if it was stopped at the limit
-
-
 class _Log(Lackey):
     """Lackey's log while it is written."""
 
@@ -53,29 +47,16 @@ class _Log(Lackey):
         self.ended = True
 
 
-def record(
+def record_with_lackey(
     out: str | os.PathLike[str],
-    command: Sequence[str | os.PathLike[str]],
-    fast_forward: int = 0,
-    limit: int | None = None,
-    stdout: IO[Any] | int | None = None,
-) -> Recording:
-    """Run a single-threaded program and store its trace. Its child processes are left out.
-
-    The program keeps this process's input and outputs, unless `stdout` redirects one. It is
-    stopped once `limit` instructions have been stored, after the first `fast_forward`.
-    """
-    if isinstance(command, str) or not command:
-        raise InputError("give the program and its arguments as a list, or after -- in a command")
-    words = [os.fspath(word) for word in command]
-    if not shutil.which("valgrind"):
-        raise InputError(
-            "recording needs valgrind, which is not on PATH; install it with "
-            "`sudo apt install valgrind` or `sudo dnf install valgrind`"
-        )
-    if not (program := shutil.which(words[0])):
-        raise InputError(f"{words[0]} is not a program that can be run")
-    inputs = [program, *filter(os.path.isfile, words[1:])]
+    words: list[str],
+    fast_forward: int,
+    limit: int | None,
+    stdout: IO[Any] | int | None,
+) -> int | None:
+    """As `record`, and give the exit status."""
+    find_valgrind()
+    inputs = named_files(words)
     with atomic_output(out, inputs) as partial, _lackey(words, stdout) as (process, pipe):
         file = TraceFile(pipe)
         file.label = file.name = shlex.join(words)
@@ -94,7 +75,7 @@ def record(
         )
     elif status:
         log.warning("%s exited with status %d; its trace is kept", words[0], status)
-    return Recording(Path(out), status)
+    return status
 
 
 @contextlib.contextmanager

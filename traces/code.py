@@ -1,0 +1,176 @@
+"""A trace as a program's code and the path taken through it, which is far smaller than records.
+
+A code block is a run of instructions that always execute together. Its records are kept once,
+without the addresses of their loads and stores.
+"""
+
+import abc
+import contextlib
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simulator.compiler import Struct, Table, Vector, compiled
+from simulator.plugins import Block, Kind, Source, Traits
+
+TRAITS = Traits(
+    fetches=True, instructions=True, pcs=True, sizes=True, branches=True, dependences=True,
+    registers=True, address_registers=True,
+)  # fmt: skip
+COLUMNS = {"kind": "u1", "address": "<u8", "size": "<u2", "registers": "<u8", "instruction": "u1"}
+# A code block's first record, its number of records, and whether it ends in a taken conditional
+# branch. The other two follow from those.
+FIRST, LENGTH, TAKEN, ACCESSES, INSTRUCTIONS = range(5)
+LONGEST_CODE_BLOCK = 2**14
+EXPANDED_RECORDS = 2**17
+_STORE, _BRANCH_TAKEN = int(Kind.STORE), int(Kind.BRANCH_TAKEN)
+
+
+class Stretch(NamedTuple):
+    """Part of a path: code blocks by number, and the addresses of all their accesses in order.
+    An address of 0 is an access that a mask left out."""
+
+    numbers: NDArray[np.uint32]
+    addresses: NDArray[np.uint64]
+
+
+class _Records(Struct):
+    kind: Vector[np.uint8]
+    address: Vector[np.uint64]
+    size: Vector[np.uint16]
+    registers: Vector[np.uint64]
+    instruction: Vector[np.uint8]
+
+
+@compiled
+def _expand(
+    code: _Records,
+    blocks: Table[np.int64],
+    numbers: Vector[np.uint32],
+    addresses: Vector[np.uint64],
+    out: _Records,
+) -> tuple[int, int, int]:
+    """Fill `out` with whole code blocks. Count the numbers and addresses used, and the rows."""
+    used = filled = 0
+    for done in range(len(numbers)):
+        number = numbers[done]
+        first, length = blocks[number, FIRST], blocks[number, LENGTH]
+        if filled + length > len(out.kind):
+            return done, used, filled
+        for signed in range(first, first + length):
+            row, to = np.uint64(signed), np.uint64(filled)  # spares the test for negative indices
+            kind, address = code.kind[row], code.address[row]
+            if kind <= _STORE:
+                address = addresses[np.uint64(used)]
+                used += 1
+                if address == 0:
+                    continue
+            out.kind[to], out.address[to], out.size[to] = kind, address, code.size[row]
+            out.registers[to], out.instruction[to] = code.registers[row], code.instruction[row]
+            filled += 1
+        if blocks[number, TAKEN]:
+            out.kind[filled - 1] = _BRANCH_TAKEN
+    return len(numbers), used, filled
+
+
+@compiled
+def _total(blocks: Table[np.int64], numbers: Vector[np.uint32], column: int) -> int:
+    total = 0
+    for number in numbers:
+        total += blocks[number, column]
+    return total
+
+
+def _extended(array: NDArray[Any], used: int, more: NDArray[Any]) -> NDArray[Any]:
+    if used + len(more) > len(array):
+        array = np.concatenate([array, np.zeros((used + len(more), *array.shape[1:]), array.dtype)])
+    array[used : used + len(more)] = more
+    return array
+
+
+class Code:
+    """Code blocks, and the records that they share. Both grow while a program is recorded."""
+
+    def __init__(self) -> None:
+        self._columns = {name: np.zeros(0, dtype) for name, dtype in COLUMNS.items()}
+        self._blocks = np.zeros((0, INSTRUCTIONS + 1), np.int64)
+        self._record_count = self._block_count = 0
+        # Freeing one large array teaches glibc to keep smaller ones, and not fault them in anew.
+        np.empty(128 * EXPANDED_RECORDS, np.uint8)
+
+    @property
+    def records(self) -> Block:
+        return Block(**{name: each[: self._record_count] for name, each in self._columns.items()})
+
+    @property
+    def blocks(self) -> NDArray[np.int64]:
+        return self._blocks[: self._block_count]
+
+    def add_records(self, records: Block) -> None:
+        for name, column in records.columns().items():
+            self._columns[name] = _extended(self._columns[name], self._record_count, column)
+        self._record_count += len(records)
+
+    def add_blocks(self, blocks: NDArray[np.int64]) -> None:
+        """Add rows of FIRST, LENGTH and TAKEN."""
+        self._blocks = _extended(self._blocks, self._block_count, self._with_counts(blocks))
+        self._block_count += len(blocks)
+
+    def _with_counts(self, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
+        first, length = blocks[:, FIRST], blocks[:, LENGTH]
+        start = first.min(initial=self._record_count)
+        before = np.append(0, np.cumsum(self.records.kind[start:] <= _STORE))
+        accesses = before[first + length - start] - before[first - start]
+        return np.column_stack([blocks, accesses, length - accesses])
+
+    def instructions(self, numbers: NDArray[np.uint32]) -> int:
+        return _total(self.blocks, numbers, INSTRUCTIONS)
+
+    def accesses(self, numbers: NDArray[np.uint32]) -> int:
+        return _total(self.blocks, numbers, ACCESSES)
+
+    def cut(self, stretch: Stretch, at: int, keep_start: bool, spare: int) -> Stretch:
+        """The part of a stretch before its instruction `at`, or the part from there on. What is
+        kept of the code block that holds that instruction becomes block `spare`."""
+        numbers, addresses = stretch
+        ends = np.cumsum(self.blocks[numbers, INSTRUCTIONS])
+        index = int(np.searchsorted(ends, at, side="right"))
+        first, length, taken, _, instructions = self.blocks[numbers[index]]
+        within = at - (ends[index] - instructions)
+        row = np.flatnonzero(self.records.kind[first : first + length] > _STORE)[within]
+        address = self.accesses(numbers[:index]) + row - within
+        part = [first, row, 0] if keep_start else [first + row, length - row, taken]
+        self.blocks[spare] = self._with_counts(np.array([part], np.int64))[0]
+        numbers = numbers.copy()
+        numbers[index] = spare
+        if keep_start:
+            return Stretch(numbers[: index + 1], addresses[:address])
+        return Stretch(numbers[index:], addresses[address:])
+
+    def expand(self, stretch: Stretch) -> Iterator[Block]:
+        numbers, addresses = stretch
+        code = _Records(**self._columns)
+        while len(numbers):
+            out = {name: np.empty(EXPANDED_RECORDS, dtype) for name, dtype in COLUMNS.items()}
+            done, used, filled = _expand(code, self.blocks, numbers, addresses, _Records(**out))
+            numbers, addresses = numbers[done:], addresses[used:]
+            if filled:
+                yield Block(**out)[:filled]
+
+
+class CodeSource(Source):
+    """A source of one thread that can give its code and path, which HDF5 then stores."""
+
+    traits = TRAITS
+
+    @abc.abstractmethod
+    def path(self, start: int = 0) -> tuple[Code, Generator[Stretch]]:
+        """A new pass. The code has every block of a stretch by the time that is yielded."""
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        code, stretches = self.path(start)
+        with contextlib.closing(stretches):
+            for stretch in stretches:
+                yield from code.expand(stretch)

@@ -1,0 +1,1 @@
+"""archsim's valgrind tool. It is compiled from these files, and runs inside valgrind."""

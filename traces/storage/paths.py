@@ -1,0 +1,132 @@
+"""Code and the path through it, in an HDF5 trace. See docs/hdf5.md."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from simulator import Hdf5Output
+from simulator.compiler import Table, Vector, compiled
+from simulator.plugins import Block, Kind, skip_steps
+from traces.checks import check_records, check_registers
+from traces.code import (
+    ACCESSES,
+    COLUMNS,
+    FIRST,
+    LONGEST_CODE_BLOCK,
+    TRAITS,
+    Code,
+    CodeSource,
+    Stretch,
+)
+from traces.file import TraceFile
+from traces.storage.columns import (
+    LONGEST_CHUNK,
+    ColumnReader,
+    GrowingTable,
+    checked_column,
+    read_columns,
+    write_columns,
+)
+
+BLOCK_COLUMNS = {"first": "<i8", "length": "<i8", "taken": "<i8"}
+PATH_COLUMNS = {"blocks": "<u4", "strides": "<u8"}
+STRETCH_COLUMNS = {"blocks": "<i8", "strides": "<i8", "steps": "<i8"}  # how many each has
+LONGEST_STRETCH = 2**22  # rows of either column
+
+
+@compiled
+def _convert(
+    blocks: Table[np.int64],
+    numbers: Vector[np.uint32],
+    values: Vector[np.uint64],
+    latest: Vector[np.uint64],
+    to_strides: bool,
+) -> None:
+    """Turn each address into its distance from that of the same access last time, or back."""
+    row = 0
+    for number in numbers:
+        first = blocks[number, FIRST]
+        for access in range(first, first + blocks[number, ACCESSES]):
+            value, before = values[row], latest[access]
+            values[row] = value - before if to_strides else value + before
+            latest[access] = value if to_strides else value + before
+            row += 1
+
+
+def _converted(code: Code, stretch: Stretch, to_strides: bool) -> Stretch:
+    values, latest = stretch.addresses.copy(), np.zeros(len(code.records), np.uint64)
+    _convert(code.blocks, stretch.numbers, values, latest, to_strides)
+    return Stretch(stretch.numbers, values)
+
+
+def write_path(stored: Any, source: CodeSource, out: Hdf5Output) -> None:
+    group = stored.create_group("threads/0")
+    tables = {
+        name: GrowingTable(group, {name: dtype}, LONGEST_CHUNK, quick=True)
+        for name, dtype in PATH_COLUMNS.items()
+    }
+    counts = []
+    code, stretches = source.path()
+    with contextlib.closing(stretches):
+        for stretch in stretches:
+            numbers, strides = _converted(code, stretch, True)
+            for name, rows in ("blocks", numbers), ("strides", strides):
+                for _ in tables[name].extend({name: rows}):
+                    out.check()
+            counts.append((len(numbers), len(strides), code.instructions(numbers)))
+    for table in tables.values():
+        table.flush()
+    columns = np.array(counts, np.int64).reshape(-1, len(STRETCH_COLUMNS)).T
+    write_columns(group.create_group("stretches"), dict(zip(STRETCH_COLUMNS, columns, strict=True)))
+    write_columns(stored.create_group("code/records"), code.records.columns())
+    blocks = dict(zip(BLOCK_COLUMNS, code.blocks.T, strict=False))
+    write_columns(stored.create_group("code/blocks"), blocks)
+
+
+def read_code(group: Any, label: str) -> Code:
+    """Expansion checks no index, so all that it relies on is checked here and in `read_path`."""
+    records = Block(**read_columns(group["records"], COLUMNS))
+    check_records(records, f"{label}, its code")
+    check_registers(records, TRAITS, f"{label}, its code")
+    if records.kind.max(initial=0) > Kind.BRANCH_NOT_TAKEN:
+        raise ValueError("its code may hold only fetches, loads and stores")
+    first, length, taken = read_columns(group["blocks"], BLOCK_COLUMNS).values()
+    sized = (length >= 0) & (length <= LONGEST_CODE_BLOCK)
+    if not (sized & (first >= 0) & (first <= len(records) - length)).all():
+        raise ValueError("a code block names records that do not exist")
+    last = (first + length - 1)[taken != 0]
+    if not length[taken != 0].all() or (records.kind[last] != Kind.BRANCH_NOT_TAKEN).any():
+        raise ValueError("a code block is taken, but does not end in a conditional branch")
+    code = Code()
+    code.add_records(records)
+    code.add_blocks(np.column_stack([first, length, taken]))
+    return code
+
+
+def read_path(group: Any, code: Code, start: int, file: TraceFile) -> Iterator[Block]:
+    """A thread's records from step `start` on."""
+    counts = np.column_stack([*read_columns(group["stretches"], STRETCH_COLUMNS).values()])
+    if counts.min(initial=0) < 0 or counts[:, :2].max(initial=0) > LONGEST_STRETCH:
+        raise ValueError(f"a stretch must have from 0 to {LONGEST_STRETCH} rows")
+    columns = [checked_column(group, name, dtype) for name, dtype in PATH_COLUMNS.items()]
+    if counts[:, :2].sum(axis=0).tolist() != [len(column) for column in columns]:
+        raise ValueError(f"the stretches of {group.name} do not add up to its columns")
+    passed = int(np.searchsorted(np.cumsum(counts[:, 2]), start, side="right"))
+    *rows, step = counts[:passed].sum(axis=0).tolist()
+    numbers, strides = map(ColumnReader, columns, rows)
+
+    def blocks() -> Iterator[Block]:
+        for index in range(passed, len(counts)):
+            count, accesses, steps = counts[index].tolist()
+            stretch = Stretch(numbers.take(count), strides.take(accesses))
+            if count and stretch.numbers.max() >= len(code.blocks):
+                raise ValueError("its path names code blocks that do not exist")
+            found = code.accesses(stretch.numbers), code.instructions(stretch.numbers)
+            if found != (accesses, steps):
+                raise ValueError(f"stretch {index} disagrees with its code blocks")
+            file.share_read = (index + 1) / len(counts)
+            yield from code.expand(_converted(code, stretch, False))
+
+    return skip_steps(blocks(), TRAITS, start - step)
