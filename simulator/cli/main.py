@@ -11,8 +11,8 @@ import typer
 from simulator.errors import InputError
 from simulator.plugins.packages import PACKAGES, refuse_hidden
 
-# Each module has a `command`: a function, or a Typer for a group. Only the one that is run is
-# imported, which keeps start-up short.
+# Each module has a `command`: a function, or a Typer for a group. It may have its own `Parser`.
+# Only the one that is run is imported, which keeps start-up short.
 COMMANDS = {
     "run": "run",
     "profile": "profile",
@@ -45,11 +45,12 @@ def build_app(arguments: list[str]) -> typer.Typer:
         rich_markup_mode=None,
     )
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        command = importlib.import_module(f"simulator.cli.{COMMANDS[name]}").command
+        module = importlib.import_module(f"simulator.cli.{COMMANDS[name]}")
+        command = module.command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name)(command)
+            app.command(name, cls=getattr(module, "Parser", None))(command)
     return app
 
 

@@ -2,23 +2,42 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+from typer.core import TyperCommand
 
 from simulator.cli import options
 from simulator.cli.output import deliver
 from simulator.cli.progress import ProgressLine
 from simulator.cli.run import show_progress
 from simulator.cli.sources import input_files, prepare
+from simulator.errors import InputError
 from simulator.files import check_output
+from simulator.machine.machine import Machine
+from simulator.plugins.source import Source
 from simulator.profiling import TOP_ROWS, Profile
 from simulator.results.result import report_package
 from simulator.simulation import Simulation
+from traces import Command
+
+STANDARD_ERROR = 2
+
+
+class Parser(TyperCommand):
+    """Keeps the words after `--`, which typer would not tell from a trace's name."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["program"] = args[args.index("--") + 1 :] if "--" in args else []
+        return super().parse_args(ctx, args)
 
 
 def command(
-    source: Annotated[str, Argument(metavar="TRACE", help="A trace or a workload.")],
+    context: Context,
+    words: Annotated[
+        list[str],
+        Argument(metavar="TRACE | -- COMMAND...", help="A trace, a workload, or a program to run."),
+    ],
     machine: options.MachineName = "flat4",
     changes: options.Changes = None,
     functional: options.Functional = False,
@@ -36,9 +55,21 @@ def command(
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
-    """Count cycles, misses and mispredictions by function and source line."""
-    parsed = options.parse_changes(changes)
-    programs, resolved = prepare([source], machine, parsed, format, columns=columns)
+    """Count cycles, misses and mispredictions by function and source line.
+
+    With --json, a program's own output goes to standard error.
+    """
+    parsed, program = options.parse_changes(changes), context.meta["program"]
+    if program and (format or columns):
+        raise InputError("--format and --columns would have no effect on a command")
+    if program == words:
+        resolved = Machine.load(machine).set(parsed)
+        end = None if limit is None else fast_forward + warmup + limit
+        programs: list[Source] = [Command(program, 0, end, STANDARD_ERROR if json else None)]
+    elif len(words) == 1:
+        programs, resolved = prepare(words, machine, parsed, format, columns=columns)
+    else:
+        raise InputError("give one trace or workload, or a program and its arguments after --")
     taken = input_files(programs, machine, parsed)
     for path in filter(None, [out, callgrind, report]):
         check_output(path, taken)
