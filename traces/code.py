@@ -167,10 +167,13 @@ class CodeSource(Source):
 
     @abc.abstractmethod
     def path(self, start: int = 0) -> tuple[Code, Generator[Stretch]]:
-        """A new pass. The code has every block of a stretch by the time that is yielded."""
+        """A new pass. The code has every block of a stretch by the time that is yielded.
+
+        Empty stretches come while a program waits, so that a thread that reads ahead can stop.
+        """
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         code, stretches = self.path(start)
         with contextlib.closing(stretches):
             for stretch in stretches:
-                yield from code.expand(stretch)
+                yield from code.expand(stretch) if len(stretch.numbers) else [code.records[:0]]

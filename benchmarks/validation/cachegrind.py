@@ -1,5 +1,6 @@
 """Programs recorded with `archsim trace record`, against cachegrind on the same command."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -7,20 +8,29 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.validation.programs import commands, words
 from simulator import Machine, Simulation
 from simulator.driver.watchers import Events
 from simulator.engine.cache.state import FROM_L1
 from simulator.engine.clock import NEVER
 from simulator.engine.log import Event
+from simulator.plugins import Kind, is_fetch
 from simulator.plugins.replacement import FETCH, READ, WRITE
-from traces import open_trace, record
+from traces import Command, open_trace, record
 
 SIZE, WAYS, LINE = 32 * 1024, 8, 64
 PROGRAMS = [["gzip", "-9", "-c"], ["sort", "--parallel=1"], ["sed", "s/[aeiou]\\+/<&>/"]]
+# Without these, cachegrind counts some instructions that a branch skips, and misses unused loads.
+EXACT = [
+    "--vex-guest-chase=no",
+    "--px-default=allregs-at-each-insn",
+    "--px-file-backed=allregs-at-each-insn",
+]
 
 
 class Misses(NamedTuple):
@@ -43,16 +53,40 @@ def _count_missing_accesses(simulation: Simulation) -> NDArray[np.int64]:
     return counts
 
 
-def compare(command: Sequence[str], folder: Path) -> Iterator[Misses]:
+def _cachegrind(command: Sequence[str], folder: Path, options: Sequence[str]) -> dict[str, int]:
     caches = [f"--{cache}={SIZE},{WAYS},{LINE}" for cache in ("I1", "D1")]
-    options = ["--cache-sim=yes", *caches, f"--cachegrind-out-file={folder / 'counts'}"]
-    subprocess.run(["valgrind", "--tool=cachegrind", *options, *command], capture_output=True)
+    own = ["--cache-sim=yes", *caches, f"--cachegrind-out-file={folder / 'counts'}"]
+    quiet = subprocess.DEVNULL
+    subprocess.run(
+        ["valgrind", "--tool=cachegrind", *own, *options, *command], stdout=quiet, stderr=quiet
+    )
     names, values = (
         re.findall(rf"^{key}: (.*)", (folder / "counts").read_text(), re.MULTILINE)[0].split()
         for key in ("events", "summary")
     )
-    theirs = dict(zip(names, map(int, values), strict=True))
+    return dict(zip(names, map(int, values), strict=True))
 
+
+def compare_counts(
+    command: Sequence[str], folder: Path, options: Sequence[str] = EXACT
+) -> Iterator[tuple[str, int, int]]:
+    """What is counted, our count and cachegrind's. It counts a read-modify-write as a read."""
+    theirs = _cachegrind(command, folder, options)
+    instructions = loads = stores = 0
+    for block in Command(command, stdout=subprocess.DEVNULL).blocks():
+        kind, address, size = block.kind, block.address, block.size
+        same = (address[1:] == address[:-1]) & (size[1:] == size[:-1])
+        modifies = same & (kind[:-1] == Kind.LOAD) & (kind[1:] == Kind.STORE)
+        instructions += int(is_fetch(kind).sum())
+        loads += int((kind == Kind.LOAD).sum())
+        stores += int((kind == Kind.STORE).sum() - modifies.sum())
+    yield "instructions", instructions, theirs["Ir"]
+    yield "loads", loads, theirs["Dr"]
+    yield "stores", stores, theirs["Dw"]
+
+
+def compare(command: Sequence[str], folder: Path) -> Iterator[Misses]:
+    theirs = _cachegrind(command, folder, EXACT)
     record(folder / "trace.h5", command, stdout=subprocess.DEVNULL)
     cache = {"size": SIZE, "ways": WAYS, "line": LINE}
     machine = Machine().set({"l1i": cache, "l1d": cache})
@@ -62,12 +96,6 @@ def compare(command: Sequence[str], folder: Path) -> Iterator[Misses]:
     yield Misses("l1i", int(stats["l1i.misses"]), int(missed[FETCH]), theirs["I1mr"])
     data = int(missed[READ] + missed[WRITE])
     yield Misses("l1d", int(stats["l1d.misses"]), data, theirs["D1mr"] + theirs["D1mw"])
-
-
-def _words() -> str:
-    """Fixed text, in which a few words are common and many are rare."""
-    numbers = (n * 7919 % 10007 % (n % 97 * 50 + 3) for n in range(12_000))
-    return "".join(f"{n * 2654435761 % 2**28:x}" + " \n"[i % 4 == 0] for i, n in enumerate(numbers))
 
 
 def section(shared: Path) -> str:
@@ -86,9 +114,23 @@ def section(shared: Path) -> str:
     lines += ["| Program | Cache | cachegrind | archsim, accesses | archsim, `misses` |"]
     lines += ["|---|---|--:|--:|--:|"]
     with tempfile.TemporaryDirectory() as scratch:
-        (text := Path(scratch) / "words.txt").write_text(_words())
+        (text := Path(scratch) / "words.txt").write_text(words())
         for program in PROGRAMS:
             for cache, *ours, theirs in compare([*program, str(text)], Path(scratch)):
                 cells = [f"{count:,} ({count / theirs - 1:+.2%})" for count in reversed(ours)]
                 lines.append(f"| {program[0]} | {cache} | {theirs:,} | {' | '.join(cells)} |")
+        lines += ["", *_counts(Path(scratch))]
     return "\n".join([*lines, ""])
+
+
+def _counts(folder: Path) -> Iterator[str]:
+    yield (
+        f"The goal for counts is 0.1%. Cachegrind runs with `{' '.join(EXACT)}`, so that it counts "
+        "just what executes. As it does, this table counts a read-modify-write as a load."
+    )
+    yield from ("", "| Program | Instructions | Loads | Stores |", "|---|--:|--:|--:|")
+    for name, command in commands(folder).items():
+        with mock.patch.dict(os.environ, PYTHONHASHSEED="0"):
+            counts = list(compare_counts(command, folder))
+        cells = [f"{ours:,} ({ours / theirs - 1:+.3%})" for _, ours, theirs in counts]
+        yield f"| {name} | {' | '.join(cells)} |"

@@ -1,17 +1,18 @@
 """From PCs to functions and source lines, by the symbols and debug information of ELF files."""
 
 import logging
+import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.plugins import Place, Symbols
+from simulator.plugins import Symbols
 from traces.recording.stream import Mapping
 
 log = logging.getLogger("archsim.traces")
@@ -23,29 +24,38 @@ SYMBOL = np.dtype(
      ("start", "<u8"), ("size", "<u8")]
 )  # fmt: skip
 TYPE_MASK, FUNCTION, INDIRECT_FUNCTION = 15, 2, 10
-_LINE = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
+_LINE = re.compile(r"(.*):([1-9]\d*)(?: \(discriminator \d+\))?")
 
 
 def resolve(pcs: NDArray[np.uint64], mappings: Sequence[Mapping]) -> Symbols:
-    """Where mappings overlap, the last one counts. Generated code is in none, and has no row."""
+    """Name PCs in ascending order. Where mappings overlap, the last one counts."""
     from elftools.common.exceptions import ELFError
 
-    places: list[tuple[int, Place]] = []
+    functions, objects, files = (np.full(len(pcs), "", object) for _ in range(3))
+    lines, named = np.zeros(len(pcs), np.int32), np.zeros(len(pcs), bool)
     for start, end, offset, path in reversed(mappings):
-        inside = (start <= pcs) & (pcs < end)
-        if not inside.any():
+        rows = np.flatnonzero((start <= pcs) & (pcs < end) & ~named)
+        if not len(rows):
             continue
-        own, pcs = pcs[inside], pcs[~inside]
+        named[rows], objects[rows] = True, path
         try:
-            found = list(_places(path, own - np.uint64(start) + np.uint64(offset)))
+            offsets = pcs[rows] - np.uint64(start) + np.uint64(offset)
+            functions[rows], files[rows], lines[rows] = _places(path, offsets)
         except (OSError, ELFError, ValueError) as error:
             log.debug("no names from %s: %s", path, error)
-            found = [Place(object=path)] * len(own)
-        places += zip(own.tolist(), found, strict=True)
-    return Symbols.from_places(places)
+    function, function_names = _numbered(functions.tolist())
+    held_in, object_names = _numbered(objects.tolist())
+    file, file_names = _numbered(files.tolist())
+    return Symbols(pcs, function, held_in, file, lines, function_names, object_names, file_names)
 
 
-def _places(path: str, offsets: NDArray[np.uint64]) -> Iterator[Place]:
+def _numbered(names: list[str]) -> tuple[NDArray[np.int32], list[str]]:
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names))}
+    return np.fromiter(map(numbers.get, names), np.int32), list(numbers)
+
+
+def _places(path: str, offsets: NDArray[np.uint64]) -> tuple[list[str], list[str], list[int]]:
+    """The function, source file and line of each offset in an ELF file."""
     from elftools.elf.elffile import ELFFile
 
     with Path(path).open("rb") as file:
@@ -54,10 +64,10 @@ def _places(path: str, offsets: NDArray[np.uint64]) -> Iterator[Place]:
     with described.open("rb") as file:
         elf = ELFFile(file)
         functions = _functions(elf, addresses)
-        has_lines = any(map(elf.get_section_by_name, (".debug_line", ".gnu_debuglink")))
-    lines = _lines(described, addresses) if has_lines else [("", 0)] * len(addresses)
-    for function, (source, line) in zip(functions, lines, strict=True):
-        yield Place(function, path, source, line)
+        has_lines = elf.get_section_by_name(".debug_line")
+    if not has_lines:
+        return functions, [""] * len(offsets), [0] * len(offsets)
+    return functions, *_lines(described, addresses)
 
 
 def _linked_addresses(elf: Any, offsets: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -99,11 +109,12 @@ def _functions(elf: Any, addresses: NDArray[np.uint64]) -> list[str]:
     return [by_row.get(row, "") for row in rows.tolist()]
 
 
-def _lines(path: Path, addresses: NDArray[np.uint64]) -> list[tuple[str, int]]:
+def _lines(path: Path, addresses: NDArray[np.uint64]) -> tuple[list[str], list[int]]:
     """addr2line is some twenty times as quick at this as pyelftools."""
     answers = _filter(["addr2line", "-e", str(path)], map(hex, addresses.tolist()))
-    matches = map(_LINE.fullmatch, answers or [""] * len(addresses))
-    return [(each[1], int(each[2])) if each and each[2] != "0" else ("", 0) for each in matches]
+    found = [_LINE.fullmatch(answer) for answer in answers or [""] * len(addresses)]
+    files = [os.path.normpath(each[1]) if each else "" for each in found]
+    return files, [int(each[2]) if each else 0 for each in found]
 
 
 def _filter(command: list[str], lines: Iterable[str]) -> list[str] | None:

@@ -1,6 +1,7 @@
 """From the tool's frames to the program's code and its path."""
 
 import contextlib
+import itertools
 import logging
 import os
 import re
@@ -67,6 +68,7 @@ class Stream:
         self.mappings: dict[Mapping, None] = {}  # in the order of their latest use
         self._name, self._decode = valgrind.words[0], Decoder()
         self._entries: list[NDArray[np.uint8]] = []
+        self._pieces: list[NDArray[np.uint8]] = []
         self._runs: list[NDArray[np.uint8]] = []
         self._early = 0  # instructions that the tool records before the region
         self._seen: set[Frame] = set()
@@ -77,6 +79,8 @@ class Stream:
         with contextlib.closing(self._all_stretches()) as stretches:
             for stretch in stretches:
                 count = self.code.instructions(stretch.numbers)
+                if not count:
+                    yield stretch
                 if count <= self._early:
                     self._early -= count
                     continue
@@ -100,7 +104,7 @@ class Stream:
                 if message:
                     self._receive(*message)
                     waiting += len(message[2]) * (message[0] == Frame.RUN)
-                if waiting >= STRETCH_BYTES or (waiting and not message):
+                if waiting >= STRETCH_BYTES or not message:
                     yield self._take_stretch()
                     waiting = 0
         if waiting:
@@ -108,9 +112,12 @@ class Stream:
 
     def _receive(self, frame: Frame, value: int, data: NDArray[np.uint8]) -> None:
         if frame == Frame.RUN:
+            # Code may arrive in pieces, but all that precedes a run is whole.
+            self._entries += self._pieces
+            self._pieces = []
             self._runs.append(data)
         elif frame == Frame.CODE:
-            self._entries.append(data)
+            self._pieces.append(data)
         elif frame == Frame.MAPPING:
             start, end, offset = data[: MAPPING.itemsize].view(MAPPING).item()
             mapping = Mapping(start, end, offset, os.fsdecode(data[MAPPING.itemsize :].tobytes()))
@@ -133,8 +140,9 @@ class Stream:
     def _take_stretch(self) -> Stretch:
         if self._entries:
             self._add_code(np.concatenate(self._entries).view(ENTRY))
-        words = np.concatenate(self._runs).view(np.uint64)
-        self._entries, self._runs = [], []
+            self._entries = []
+        words = np.concatenate([np.empty(0, np.uint8), *self._runs]).view(np.uint64)
+        self._runs = []
         numbers, addresses = np.empty(len(words), np.uint32), np.empty_like(words)
         if (count := _split(self.code.blocks, words, numbers, addresses)) < 0:
             raise InputError(f"the recording of {self._name} names code that does not exist")
@@ -159,7 +167,8 @@ class Stream:
         kind = entries["kind"].astype(np.uint8)
         fetches = kind == Kind.FETCH
         encodings = entries["encoding"][fetches].view(f"V{ENCODING_BYTES}").ravel().tolist()
-        decoded = np.array([self._decode(each) for each in encodings], np.uint64).reshape(-1, 3)
+        values = itertools.chain.from_iterable(map(self._decode, encodings))
+        decoded = np.fromiter(values, np.uint64).reshape(-1, 3)
         own, instruction, addressing = decoded[np.cumsum(fetches) - 1].T
         registers = np.where(fetches, own, addressing * (kind == Kind.LOAD))
         instruction = (instruction * fetches).astype(np.uint8)

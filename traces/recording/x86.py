@@ -1,6 +1,7 @@
 """An x86-64 instruction's registers, class and kind of branch, from its bytes."""
 
 import functools
+import operator
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -41,6 +42,10 @@ _CLASSES = {
     ),
 }
 _MNEMONICS = {value: name for name, value in vars(Mnemonic).items() if name.isupper()}
+_shape = operator.attrgetter(
+    "code", "op0_register", "op1_register", "op2_register", "op3_register",
+    "memory_base", "memory_index", "has_rep_prefix", "has_repne_prefix",
+)  # fmt: skip
 _SLOTS = 4  # for registers read, and as many for those written
 
 
@@ -72,17 +77,18 @@ def _pack(numbers: Iterable[int]) -> int:
 
 
 class Decoder:
-    """Each encoding is decoded once."""
+    """Instructions that differ only in their constants are analysed once."""
 
     def __init__(self) -> None:
         self._factory = iced.InstructionInfoFactory()
-        self._known: dict[bytes, Decoded] = {}
+        self._known: dict[tuple[Any, ...], Decoded] = {}
 
     def __call__(self, encoding: bytes) -> Decoded:
-        return self._known.get(encoding) or self._known.setdefault(encoding, self._decode(encoding))
-
-    def _decode(self, encoding: bytes) -> Decoded:
         instruction = iced.Decoder(64, encoding).decode()
+        shape = _shape(instruction)
+        return self._known.get(shape) or self._known.setdefault(shape, self._analyse(instruction))
+
+    def _analyse(self, instruction: iced.Instruction) -> Decoded:
         mnemonic = instruction.mnemonic
         if mnemonic in (Mnemonic.VZEROUPPER, Mnemonic.SYSCALL):  # no dependences, and no call
             return Decoded(0, 0, 0)

@@ -15,11 +15,9 @@ QUICK, USUAL, THOROUGH = 3, 9, 19
 class GrowingTable:
     """Columns that grow together, a whole chunk at a time: a partial one is compressed twice."""
 
-    def __init__(
-        self, group: Any, dtypes: Mapping[str, str], chunk: int, quick: bool = False
-    ) -> None:
+    def __init__(self, group: Any, dtypes: Mapping[str, str], chunk: int, level: int = 0) -> None:
         self.group, self.chunk = group, chunk
-        self.quick = quick or chunk < LONGEST_CHUNK
+        self.level = level or (QUICK if chunk < LONGEST_CHUNK else 0)
         self.waiting = {name: np.zeros(chunk, dtype) for name, dtype in dtypes.items()}
         self.stored = self.held = 0
 
@@ -41,7 +39,7 @@ class GrowingTable:
         import hdf5plugin
 
         chunk = self.chunk if self.stored else max(self.held, 1)
-        level = QUICK if self.quick else USUAL if chunk > 2**16 else THOROUGH
+        level = self.level or (USUAL if chunk > 2**16 else THOROUGH)
         for name, rows in self.waiting.items():
             if name not in self.group:
                 self.group.create_dataset(

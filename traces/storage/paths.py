@@ -23,6 +23,7 @@ from traces.code import (
 from traces.file import TraceFile
 from traces.storage.columns import (
     LONGEST_CHUNK,
+    QUICK,
     ColumnReader,
     GrowingTable,
     checked_column,
@@ -64,13 +65,13 @@ def _converted(code: Code, stretch: Stretch, to_strides: bool) -> Stretch:
 def write_path(stored: Any, source: CodeSource, out: Hdf5Output) -> None:
     group = stored.create_group("threads/0")
     tables = {
-        name: GrowingTable(group, {name: dtype}, LONGEST_CHUNK, quick=True)
+        name: GrowingTable(group, {name: dtype}, LONGEST_CHUNK, QUICK)
         for name, dtype in PATH_COLUMNS.items()
     }
     counts = []
     code, stretches = source.path()
     with contextlib.closing(stretches):
-        for stretch in stretches:
+        for stretch in (each for each in stretches if len(each.numbers)):
             numbers, strides = _converted(code, stretch, True)
             for name, rows in ("blocks", numbers), ("strides", strides):
                 for _ in tables[name].extend({name: rows}):
