@@ -10,18 +10,19 @@ from simulator.threads import Workload, compute
 
 @njit
 def add_up(thread, values, sums):
-    for value in values[thread.number]:
-        sums[thread.number, 0] += value  # indexing the program's arrays is what gets simulated
-        compute(thread, integer=3)
+    for _ in range(40):
+        for value in values[thread.number]:
+            sums[thread.number, 0] += value  # indexing the program's arrays is what gets simulated
+            compute(thread, integer=3)
 
 
 class Sum(Workload):
-    """Each thread adds its row of values into its own sum."""
+    """Each thread adds its row of values into its own sum, many times over."""
 
     spacing: int = setting(1, "Eight-byte words from one thread's sum to the next", ge=1)
 
     def prepare(self, program):
-        values = np.arange(program.threads * 1000).reshape(program.threads, -1)
+        values = np.arange(program.threads * 100).reshape(program.threads, -1)
         sums = program.zeros("sums", (program.threads, self.spacing), np.int64)
         return program.array("values", values), sums
 

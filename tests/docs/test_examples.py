@@ -50,7 +50,7 @@ def test_own_policies_beside_drrip_and_belady(example, tmp_path):
 
 def test_false_sharing_is_seen_and_fixed(example):
     found = example("false_sharing")
-    assert found.packed.workload == found.padded.workload == {"total": sum(range(32_000))}
+    assert found.packed.workload == found.padded.workload == {"total": 40 * sum(range(3200))}
     assert found.packed.stats["l1d.coherence_misses"] > 10_000
     assert found.padded.stats["l1d.coherence_misses"] == 0
     assert found.lines["array"][0] == "sums"

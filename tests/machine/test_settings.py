@@ -33,7 +33,7 @@ moves(TIME, "core.", dict.fromkeys(LATENCIES, 500), IN_ORDER)
 PIPELINE = dict.fromkeys(["fetch_width", "issue_width", "retire_width", "load_ports"], 1)
 PIPELINE |= {"multipliers": 1, "float_units": 1, "scheduler": 2, "physical_registers": 8}
 PIPELINE |= {"fetch_queue": 32, "uop_cache": 8, "schedule_latency": 9, "forward_latency": 90}
-PIPELINE |= {"store_release": "sent", "pc_is_register": True, "ordered_stores": True}
+PIPELINE |= {"store_release": "sent", "pc_is_register": True}
 moves(TIME, "core.", PIPELINE, {"core.width": 8})
 moves(TIME, "core.", {"decode_latency": 20}, {"core.uop_cache": 8})
 moves(TIME, "core.", {"shared_ports": True}, {"core.width": 8, "core.load_ports": 1})
@@ -55,7 +55,8 @@ for level in ("l1", "l1i", "l1d", "l2", "l3"):
     shared = present | {f"{name}.shared": True for name in sharing}
     placement = {"size": "1KiB", "ways": 1, "replacement": "fifo", "index": "hashed"}
     moves(f"{level}.misses", f"{level}.", placement | {"prefetcher": "next-line"}, present)
-    moves(f"{level}.misses", f"{level}.", {"line": 32, "partition": "3:1"}, shared)
+    moves(f"{level}.misses", f"{level}.", {"line": 32}, shared)
+    moves(TIME, f"{level}.", {"partition": "3:1"}, shared)  # one core's gain is the other's loss
     moves(TIME, f"{level}.", {"latency": 70, "frequency": "200MHz", "mshrs": 1}, present)
     moves(TIME, f"{level}.", {"bank_cycles": 32}, shared)
     moves(TIME, f"{level}.", {"banks": 4}, shared | {f"{level}.bank_cycles": 32})
@@ -114,6 +115,7 @@ ELSEWHERE = {
     *(f"core.{key}" for key in ("btb_entries", "btb_ways", "btb_key", "predicted_branches")),
     *(f"core.{key}" for key in ("return_stack", "call_lengths")),
     *(f"core.indirect_{key}" for key in ("entries", "history")),
+    *("core.ordered_stores", "core.redirect_penalty"),  # tests/engine/core/test_pipeline.py
     "core.checking",  # changes no statistic
     "dvs.rules",  # test_stored_files.py
     "l1i.shared",  # changes only together with l1d.shared

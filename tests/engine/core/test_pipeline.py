@@ -4,7 +4,7 @@ import pytest
 
 from simulator import Machine, Simulation, simulate
 from simulator.plugins import Kind, Operation
-from simulator.records import MOVES_STACK, PC, STACK_POINTER
+from simulator.records import BRANCH_SHIFT, MOVES_STACK, PC, STACK_POINTER, BranchKind
 from tests.engine.helpers import A, B, C, Records, cache, packed
 
 WIDE = Machine(
@@ -160,6 +160,12 @@ def test_pushes_do_not_wait_for_each_other():
 def test_a_mispredicted_branch_waits_for_its_registers():
     work = load(A, writes=[1]) + op([1], kind=Kind.BRANCH_TAKEN) + op(pc=0x80)
     assert cycles(work, branch_predictor="bimodal", misprediction_penalty=9) == MISS + 1 + 9 + 1
+
+
+def test_the_decoder_redirects_a_jump_that_the_btb_lacks():
+    work = op(operation=BranchKind.JUMP << BRANCH_SHIFT) + op(pc=0x80)
+    assert cycles(work) == 1 + 1
+    assert cycles(work, branch_predictor="bimodal", redirect_penalty=7) == 7 + 1
 
 
 @pytest.mark.parametrize("operation", [Operation.INTEGER, Operation.DIVIDE])

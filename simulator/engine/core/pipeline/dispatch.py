@@ -36,6 +36,7 @@ from simulator.engine.core.pipeline.waiting import (
     drain,
     wait_for_scheduler,
     wait_for_store,
+    wait_to_decide,
     wait_to_retire,
 )
 from simulator.engine.core.skipping import is_skipped
@@ -173,6 +174,8 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         outcome = wait_to_retire(chip, core, leaving, 0)
         if writes and outcome == PROCEED:
             outcome = wait_for_store(chip, core, queue.stores - core.stores.size)
+    if unlikely(kind == SKIPPABLE_LOAD) and core.skipper.active and outcome == PROCEED:
+        outcome = wait_to_decide(chip, core)
     if unlikely(outcome != PROCEED):
         return outcome
 

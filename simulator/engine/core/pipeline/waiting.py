@@ -4,6 +4,7 @@ Each function returns PROCEED once the wait is over. After anything else, it is 
 """
 
 from simulator.compiler import inlined, likely, outlined
+from simulator.engine.cache.hits import stays_in_l1
 from simulator.engine.chip import (
     AT_PAUSE,
     BLOCKED,
@@ -19,7 +20,8 @@ from simulator.engine.clock import NEVER, cycle_at, time_of
 from simulator.engine.core.pipeline.issue import handle_event, store_number
 from simulator.engine.core.pipeline.rename import close_entry
 from simulator.engine.core.pipeline.state import UNKNOWN, cause_of, cycle_of, next_event, stamp
-from simulator.engine.core.state import EXECUTING, STORING, Core, hold, now
+from simulator.engine.core.state import EXECUTING, STORING, Core, hold, now, record_size
+from simulator.plugins.replacement import READ
 
 AGAIN = -1  # an event has been taken, so what was unknown may now be known
 
@@ -133,6 +135,16 @@ def wait_for_store(chip: Chip, core: Core, count: int) -> int:
         if outcome != AGAIN:
             return outcome
     return wait_until(chip, core, stamp(store.freed, STORING))
+
+
+@outlined
+def wait_to_decide(chip: Chip, core: Core) -> int:
+    """A skipping policy looks at the whole chip, which must first catch up with the core."""
+    address, size = core.records.address[core.records.cursor], record_size(core, READ)
+    if now(core) <= chip.horizon or stays_in_l1(chip, core.data, address, size, False):
+        return PROCEED
+    core.pipeline.wake = now(core)
+    return YIELDED
 
 
 @outlined
