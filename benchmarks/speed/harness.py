@@ -74,7 +74,9 @@ def run_once(command: Sequence[object], folder: Path, stdin: Path | None = None)
     measured = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={peak}", *map(str, command)]
     with Path(stdin or os.devnull).open("rb") as source:
         started = time.perf_counter()
-        done = subprocess.run(measured, stdin=source, capture_output=True, text=True, cwd=folder)
+        done = subprocess.run(
+            measured, stdin=source, capture_output=True, text=True, errors="replace", cwd=folder
+        )
         seconds = time.perf_counter() - started
     return Process(seconds, 1024 * int(peak.read_text()), done.stdout)
 

@@ -10,8 +10,9 @@ import pytest
 
 from docs.reference import PAGES, definitions
 from simulator import Machine, simulate
-from tests.conftest import ROOT
+from tests.conftest import ROOT, missing
 from traces import sample_trace
+from traces.recording.command import tool_runs_here
 
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh|toml|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -33,6 +34,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in DOCS if has_examples(page)], ids=name)
 def test_examples_run(page, archsim, tmp_path, monkeypatch):
+    if page.stem == "recording" and not (shutil.which("valgrind") and tool_runs_here()):
+        missing("valgrind is not installed, or this is not x86-64 Linux")
     shutil.copytree(ROOT / "traces/samples", tmp_path / "traces/samples")
     monkeypatch.chdir(tmp_path)
     script = types.ModuleType(f"example_{page.stem.replace('-', '_')}")

@@ -1,7 +1,6 @@
 """A program running under the tool, as the frames that it sends."""
 
 import contextlib
-import fcntl
 import os
 import select
 import subprocess
@@ -47,6 +46,8 @@ class Valgrind:
 
     def frames(self, to_skip: int, first_block: int) -> Generator[Message | None]:
         """Start the program. None marks a lull, and closing the iterator kills the program."""
+        import fcntl  # not on every system that imports this
+
         with contextlib.ExitStack() as stack:
             reading, writing = os.pipe()
             progress, log = os.memfd_create("progress"), os.memfd_create("log")

@@ -122,7 +122,7 @@ def test_counts_and_misses_agree_with_cachegrind(out, tmp_path):
 def test_a_pointer_chase_takes_the_time_of_its_misses(build):
     hops, latency = 50_000, 200
     program = build(CHASE, "-O2", "-static")
-    machine = Machine().set({"core.window": 256, "memory.latency": latency})
+    machine = Machine().set({"core.model": "out-of-order", "memory.latency": latency})
     short, long = (
         simulate(Command([program, str(2**17), str(count)]), machine).stats
         for count in (hops, 2 * hops)
