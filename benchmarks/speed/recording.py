@@ -58,7 +58,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         rate = functools.partial(_steady_rate, bench, short, long, int(counts[1] - counts[0]))
         work = f"Recording {name}, in {out.stat().st_size / counts[1]:.2f} bytes an instruction"
         lackey = _lackey_rate(long)
-        yield Row(work, "instructions", rate("record"), "lackey", lackey, 25, 2, whole.peak_bytes)
+        yield Row(work, "instructions", rate("record"), "lackey", lackey, 25, 3, whole.peak_bytes)
         work = f"Fast-forwarding {name}"
         yield Row(work, "instructions", rate("skip"), "cachegrind", rate("cachegrind"), 2)
     yield Row("Recording a threaded program", "instructions", None, "lackey", None, 25)

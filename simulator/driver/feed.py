@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,10 +20,12 @@ TOP_OF_MEMORY = (
 )  # no access from below reaches the last byte, which marks an empty way
 EMPTY = Block(np.zeros(0, np.uint8), np.zeros(0, np.uint64), np.zeros(0, np.uint16))
 
+Item = TypeVar("Item")
 
-def read_ahead(blocks: Iterator[Block], reader: Executor, depth: int) -> Iterator[Block]:
+
+def read_ahead(blocks: Iterator[Item], reader: Executor, depth: int) -> Iterator[Item]:
     """The same blocks, fetched early by an executor with one worker."""
-    ahead: collections.deque[Future[Block | None]] = collections.deque()
+    ahead: collections.deque[Future[Item | None]] = collections.deque()
     try:
         while True:
             while len(ahead) < depth:

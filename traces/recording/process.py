@@ -89,7 +89,7 @@ class _Pipe:
     def frames(self) -> Iterator[Message | None]:
         with contextlib.suppress(EOFError):
             while True:
-                if not self.poller.poll(IDLE_MILLISECONDS):
+                while not self._has_data():
                     yield None
                 frame, value, length = self._read(HEADER.itemsize).view(HEADER).item()
                 yield Frame(frame), value, self._read(length)
@@ -99,8 +99,14 @@ class _Pipe:
     def _read(self, length: int) -> NDArray[np.uint8]:
         data, done = np.empty(length, np.uint8), 0
         while done < length:
-            if self.poller.poll(IDLE_MILLISECONDS):
+            if self._has_data():
                 done += os.readv(self.file, [data[done:].data])
-            elif self.process.poll() is not None and not self.poller.poll(0):
-                raise EOFError
         return data
+
+    def _has_data(self) -> bool:
+        """Wait a moment for it."""
+        if self.poller.poll(IDLE_MILLISECONDS):
+            return True
+        if self.process.poll() is not None and not self.poller.poll(0):
+            raise EOFError
+        return False

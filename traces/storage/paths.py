@@ -2,11 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from simulator import Hdf5Output
+from simulator import Hdf5Output, read_ahead
 from simulator.compiler import Table, Vector, compiled
 from simulator.plugins import Block, Kind, skip_steps
 from traces.checks import check_records, check_registers
@@ -34,6 +35,7 @@ from traces.storage.columns import (
 BLOCK_COLUMNS = {"first": "<i8", "length": "<i8", "taken": "<i8"}
 PATH_COLUMNS = {"blocks": "<u4", "strides": "<u8"}
 STRETCH_COLUMNS = {"blocks": "<i8", "strides": "<i8", "steps": "<i8"}  # how many each has
+STRETCHES_AHEAD = 4
 LONGEST_STRETCH = 2**22  # rows of either column
 
 
@@ -70,13 +72,17 @@ def write_path(stored: Any, source: CodeSource, out: Hdf5Output) -> None:
     }
     counts = []
     code, stretches = source.path()
-    with contextlib.closing(stretches):
-        for stretch in (each for each in stretches if len(each.numbers)):
-            numbers, strides = _converted(code, stretch, True)
+    encoded = (
+        (_converted(code, each, True), code.instructions(each.numbers)) for each in stretches
+    )
+    # Compressing takes about as long as all the rest, which another thread does meanwhile.
+    with contextlib.closing(stretches), ThreadPoolExecutor(1) as reader:
+        for (numbers, strides), steps in read_ahead(encoded, reader, STRETCHES_AHEAD):
             for name, rows in ("blocks", numbers), ("strides", strides):
                 for _ in tables[name].extend({name: rows}):
                     out.check()
-            counts.append((len(numbers), len(strides), code.instructions(numbers)))
+            if len(numbers):
+                counts.append((len(numbers), len(strides), steps))
     for table in tables.values():
         table.flush()
     columns = np.array(counts, np.int64).reshape(-1, len(STRETCH_COLUMNS)).T

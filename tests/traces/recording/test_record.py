@@ -142,6 +142,7 @@ WAITS = ["sh", "-c", "trap '' INT TERM PIPE; echo $$; read line"]
     command = [sys.executable, "-c", code]
     with subprocess.Popen(command, cwd=out.parent, env=environment, **pipes) as parent:
         program = int(parent.stdout.readline())
+        time.sleep(0.5)  # into a lull
         parent.send_signal(number)
         parent.wait(20)
         deadline = time.monotonic() + 10
