@@ -1,7 +1,6 @@
 """A program running under the tool, as the frames that it sends."""
 
 import contextlib
-import fcntl
 import os
 import select
 import subprocess
@@ -47,6 +46,8 @@ class Valgrind:
 
     def frames(self, to_skip: int, first_block: int) -> Generator[Message | None]:
         """Start the program. None marks a lull, and closing the iterator kills the program."""
+        import fcntl  # not on every system that imports this
+
         with contextlib.ExitStack() as stack:
             reading, writing = os.pipe()
             progress, log = os.memfd_create("progress"), os.memfd_create("log")
@@ -88,7 +89,7 @@ class _Pipe:
     def frames(self) -> Iterator[Message | None]:
         with contextlib.suppress(EOFError):
             while True:
-                if not self.poller.poll(IDLE_MILLISECONDS):
+                while not self._has_data():
                     yield None
                 frame, value, length = self._read(HEADER.itemsize).view(HEADER).item()
                 yield Frame(frame), value, self._read(length)
@@ -98,8 +99,14 @@ class _Pipe:
     def _read(self, length: int) -> NDArray[np.uint8]:
         data, done = np.empty(length, np.uint8), 0
         while done < length:
-            if self.poller.poll(IDLE_MILLISECONDS):
+            if self._has_data():
                 done += os.readv(self.file, [data[done:].data])
-            elif self.process.poll() is not None and not self.poller.poll(0):
-                raise EOFError
         return data
+
+    def _has_data(self) -> bool:
+        """Wait a moment for it."""
+        if self.poller.poll(IDLE_MILLISECONDS):
+            return True
+        if self.process.poll() is not None and not self.poller.poll(0):
+            raise EOFError
+        return False
