@@ -46,6 +46,7 @@ def command(
     limit: options.Limit = None,
     format: options.Format = None,
     columns: options.Columns = None,
+    filtered: options.Filtered = None,
     seed: options.Seed = 0,
     top: Annotated[int, Option(metavar="N", min=1, help="Rows to print.")] = TOP_ROWS,
     callgrind: Annotated[
@@ -55,19 +56,21 @@ def command(
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
-    """Count cycles, misses and mispredictions by function and source line.
+    """Count cycles and misses by function and source line.
 
     With --json, a program's own output goes to standard error.
     """
     parsed, program = options.parse_changes(changes), context.meta["program"]
-    if program and (format or columns):
-        raise InputError("--format and --columns would have no effect on a command")
+    if program and (format or columns or filtered is not None):
+        raise InputError("--format, --columns and --filtered would have no effect on a command")
     if program == words:
         resolved = Machine.load(machine).set(parsed)
         end = None if limit is None else fast_forward + warmup + limit
         programs: list[Source] = [Command(program, 0, end, STANDARD_ERROR if json else None)]
     elif len(words) == 1:
-        programs, resolved = prepare(words, machine, parsed, format, columns=columns)
+        programs, resolved = prepare(
+            words, machine, parsed, format, columns=columns, filtered=filtered
+        )
     else:
         raise InputError("give one trace or workload, or a program and its arguments after --")
     taken = input_files(programs, machine, parsed)
