@@ -26,7 +26,6 @@ OPTIONS = [
     "--vex-iropt-unroll-thresh=0",
     f"--vex-guest-max-insns={LONGEST_TRANSLATION}",
     "--px-default=allregs-at-each-insn",  # or a load whose value is not used vanishes
-    "--px-file-backed=allregs-at-each-insn",
 ]
 PIPE_BYTES = 2**20
 IDLE_MILLISECONDS = 100

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from traces.recording.tool.headers import Vg
+from traces.recording.tool.headers import ENUM, Vg
 from traces.recording.tool.instrument import counting, recording
 from traces.recording.tool.native import address_of, call, compile_object, native, text, view
 from traces.recording.tool.output import VARIABLES, progress, send_all, send_header, state
 from traces.recording.tool.protocol import PROGRESS, SKIP_MARGIN, Frame
 
 PROGRESS_BYTES = PROGRESS.itemsize
-BOOL = np.dtype([("value", "u1")])
+BOOL, ENUMERATION = np.dtype([("value", "u1")]), np.dtype([("value", ENUM)])
 FIRST_PAGE, ALL_MEMORY = 4096, 2**47
 TRANSLATION_BYTES = 400  # roughly; valgrind sizes its cache by it
 
@@ -66,16 +66,24 @@ def on_option(option: int) -> int:
 
 
 @native
+def _set_precision(updates: int) -> None:
+    """As --px-file-backed. Only recording needs the slowest, which keeps unused loads."""
+    view(address_of("vgPlain_clo_px_file_backed"), ENUMERATION).value = updates
+
+
+@native
 def _start_recording_if_due() -> bool:
     if state().recording or not state().pipe or progress().to_skip > SKIP_MARGIN:
         return False
     send_header(Frame.RECORDING.value, progress().to_skip, 0)
     state().recording, progress().to_skip = 1, 0
+    _set_precision(Vg.VexRegUpdAllregsAtEachInsn.value)
     return True
 
 
 def on_start() -> int:
     call("vgPlain_read", state().progress_file, address_of("progress"), PROGRESS_BYTES)
+    _set_precision(Vg.VexRegUpdUnwindregsAtMemAccess.value)
     _start_recording_if_due()
     return 0
 

@@ -75,6 +75,8 @@ class Vg(enum.IntEnum):
     Ist_CAS = 0x1E09
     Ist_Dirty = 0x1E0B
     Ist_Exit = 0x1E0D
+    VexRegUpdUnwindregsAtMemAccess = 0x702
+    VexRegUpdAllregsAtEachInsn = 0x704
     VG_INVALID_THREADID = 0
     VKI_O_WRONLY = 1
     VKI_O_RDWR = 2
