@@ -21,7 +21,7 @@ def running_policies(run: Run, name: str) -> Iterator[dict[str, list[Any]]]:
     for core in run.chip.cores:
         cache = core.caches[level]
         prefetcher = (
-            {"prefetcher": [cache.prefetch_queue.on_access.policy]} if cache.prefetches else {}
+            {"prefetcher": [cache.prefetch_queue.unit.on_access.policy]} if cache.prefetches else {}
         )
         yield {"policy": [share.place.policy for share in cache.tags.shares]} | prefetcher
         if cache.shared:

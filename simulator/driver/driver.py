@@ -12,7 +12,7 @@ from simulator.driver.feed import Feed
 from simulator.driver.timeshare import share_cores
 from simulator.driver.watchers import Watchers
 from simulator.engine.build import build_chip
-from simulator.engine.cache.state import PREFETCHED
+from simulator.engine.cache.state import PREFETCHER
 from simulator.engine.cache.wiring import Placement, Wiring
 from simulator.engine.chip import AT_REST, CHECK_IN, EXHAUSTED, NEEDS_RECORDS, NEEDS_TURNS
 from simulator.engine.clock import NEVER
@@ -139,8 +139,8 @@ class Driver:
             core.cycle, core.free_slots = core.cycle + wait, 0
             core.counts.cycles[IDLE if self.chip.timed else UNTIMED] += wait
             for cache in core.caches:
-                if cache.prefetches:
-                    cache.lines[:, PREFETCHED] = False
+                if core.prefetches:
+                    cache.lines[:, PREFETCHER] = 0
 
     def _call_engine(self) -> int:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 from simulator.compiler import NONE, compiled
 from simulator.compiler.structs import copy_state
 from simulator.driver.run import Run
-from simulator.engine.cache.state import PREFETCHED, Cache
+from simulator.engine.cache.state import PREFETCHER, Cache
 from simulator.engine.cache.tags import adopt
 from simulator.engine.chip import Chip
 from simulator.engine.clock import NEVER
@@ -94,7 +94,10 @@ def _copy_chip(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> None:
             if cache.mshrs.count == source.mshrs.count:
                 count = cache.mshrs.count * cache.banks.count
                 copy_cells(cache.mshrs.first_cell, source.mshrs.first_cell, count)
-            cache.lines[:, PREFETCHED] = False
+            cache.lines[:, PREFETCHER] = 0
+            if cache.prefetches and not any(part is cache.prefetch_queue for part in cold):
+                fills, warm_fills = (each.prefetch_queue.unit.fills for each in (cache, source))
+                copy_cells(fills.first_cell, warm_fills.first_cell, fills.end)
     choose_fast_paths(chip)
 
 
@@ -114,6 +117,8 @@ def _not_state(chip: Chip) -> Iterator[object]:
         yield core.profiler
         for cache in (core.data, core.front_end.cache, *core.caches):
             yield from (cache.clock, cache.banks.nodes)
+            if cache.prefetches:
+                yield cache.prefetch_queue.backlog
 
 
 def _changed_parts(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> Iterator[object]:
@@ -148,7 +153,7 @@ def _changed_parts(chip: Chip, warm: Chip, machine: Machine, old: Machine) -> It
                 yield cache.tags
             if settings.prefetcher != warm_settings.prefetcher or (
                 cache.prefetches
-                and _edited(cache.prefetch_queue.on_access, source.prefetch_queue.on_access)
+                and _edited(*(each.prefetch_queue.unit.on_access for each in (cache, source)))
             ):
                 yield cache.prefetch_queue
             if settings.mshrs != warm_settings.mshrs:

@@ -4,18 +4,28 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Fixed, HashTable, Struct, Vector, compiled, inlined, unlikely
+from simulator.compiler import (
+    NONE,
+    Fixed,
+    HashTable,
+    Struct,
+    Vector,
+    compiled,
+    inlined,
+    outlined,
+    unlikely,
+)
 from simulator.engine.cache.state import Cache, Request
-from simulator.engine.clock import NEVER, Clock
+from simulator.engine.clock import NEVER, Clock, cycle_at
 from simulator.engine.coherence.directory import Directory
 from simulator.engine.coherence.protocol import Protocol
 from simulator.engine.core.state import Core
-from simulator.engine.log import DRAIN_AT, Log, next_row
+from simulator.engine.log import DRAIN_AT, Log, Logged, next_row
 from simulator.engine.memory import Memory, next_dram_event
 from simulator.engine.network.calendar import Calendar
 from simulator.engine.network.mesh import Mesh
 from simulator.engine.queue import ReadyQueue, bring_forward, last_time_first, push
-from simulator.engine.timeline import Timeline
+from simulator.engine.timeline import LOG_ACCESS, PENDING, Timeline, defer, is_known
 
 # Why a core's turn was interrupted. The engine deals with the first three itself.
 PROCEED, YIELDED, BLOCKED = range(3)
@@ -53,6 +63,7 @@ class Chip(Struct):
     pause: int = NEVER  # return to Python once every core has reached this time
     horizon: int = NEVER  # up to this time, the running core comes before everything else
     alarm: int = NEVER  # past this, the running core must yield or pause
+    prefetch_due: int = NEVER  # when a prefetch queue next needs a turn of its own
     effort: int = 0  # roughly, lines looked up since Python last had a chance to see Ctrl-C
 
     ordered: bool = False  # turns follow a recorded order, not time
@@ -66,6 +77,7 @@ def look_ahead(chip: Chip) -> None:
     """Work out how far the running core may go. Needed after anything that adds an event."""
     dram_time = next_dram_event(chip.memory)
     chip.horizon = min(last_time_first(chip.queue, chip.running), dram_time - (dram_time != NEVER))
+    chip.horizon = min(chip.horizon, chip.prefetch_due)
     chip.lead = chip.full_lead if chip.horizon >= chip.strict_until else 0
     chip.alarm = min(chip.horizon, LONGEST_RUN) + chip.lead
     if chip.horizon >= chip.pause:
@@ -111,3 +123,27 @@ def log_event(chip: Chip, cache: Cache, event: int, request: Request) -> None:
     row.event, row.level, row.core = event, cache.level, core.number
     row.position, row.cycle, row.pc = core.position, core.cycle - core.lag, core.pc
     row.kind, row.address, row.size, row.latency = request.kind, request.address, request.size, 0
+
+
+@outlined
+def log_when_done(
+    chip: Chip, core: Core, event: int, level: int, request: Request, done: int
+) -> None:
+    """With its latency up to a cycle, which may be pending."""
+    number = 0
+    if not is_known(done):
+        number = 1 + defer(chip.timeline, done, LOG_ACCESS, core.number, request.time) - PENDING
+    row = chip.log.unfinished[number]
+    row.event, row.level, row.position, row.pc = event, level, core.position, core.pc
+    row.kind, row.address, row.size = request.kind, request.address, request.size
+    if is_known(done):
+        log_finished(chip, core, row, request.time, done)
+
+
+@outlined
+def log_finished(chip: Chip, core: Core, access: Logged, start: int, done: int) -> None:
+    row = next_row(chip.log)
+    row.event, row.core, row.cycle = access.event, core.number, cycle_at(core.clock, start)
+    row.level, row.position, row.pc = access.level, access.position, access.pc
+    row.kind, row.address, row.size = access.kind, access.address, access.size
+    row.latency = done - row.cycle

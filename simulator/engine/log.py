@@ -14,9 +14,13 @@ class Event(enum.IntFlag):
     SENT = 4  # the cache sent a request to the level below
     INVALIDATED = 8  # it lost a line to another core's write
     COMPLETED = 16  # a core's access finished; `level` is where it was served
+    FILLED = 32  # a line came from below, `latency` cycles after `cycle`
+    EVICTED = 64  # a line was replaced; `kind` is PREFETCH if it was prefetched and never used
+    LATE = 128  # a hit was the first use of a prefetched line, which had not arrived
+    DROPPED = 256  # a request of its prefetcher's was refused, or could not be translated
 
 
-HIT, MISS, SENT, INVALIDATED, COMPLETED = (event.value for event in Event)
+HIT, MISS, SENT, INVALIDATED, COMPLETED, FILLED, EVICTED, LATE, DROPPED = map(int, Event)
 
 
 class Logged(Struct):

@@ -1,6 +1,7 @@
 """The inner loop: cores and DRAM take turns in time order, until Python is needed."""
 
 from simulator.compiler import NONE, compiled, inlined
+from simulator.engine.cache.prefetch_queue import wake_queues
 from simulator.engine.chip import (
     AT_PAUSE,
     AT_REST,
@@ -12,6 +13,7 @@ from simulator.engine.chip import (
     YIELDED,
     Chip,
     look_ahead,
+    must_check_in,
 )
 from simulator.engine.clock import NEVER
 from simulator.engine.core.execute import take_turn
@@ -46,7 +48,8 @@ def advance(chip: Chip) -> int:
             reason = take_pipelined_turn(chip, core) if pipelined else take_turn(chip, core)
         if reason == YIELDED:
             time = core.pipeline.wake if pipelined else now(core)
-            if earliest(chip.queue) < min(time, next_dram_event(chip.memory), chip.pause):
+            others = min(next_dram_event(chip.memory), chip.prefetch_due, chip.pause)
+            if earliest(chip.queue) < min(time, others):
                 chip.running = exchange(chip.queue, core.number, time)
                 continue
             push(chip.queue, core.number, time)
@@ -78,11 +81,12 @@ def _finish(chip: Chip, core: Core, pipelined: bool) -> int:
 
 @inlined
 def _choose_earliest(chip: Chip) -> int:
-    """DRAM goes first at equal times, as it may wake a core."""
+    """DRAM goes first at equal times, as it may wake a core. Prefetches go last."""
     if chip.restarting:
         _restart(chip)
     while True:
-        core_time, dram_time = earliest(chip.queue), next_dram_event(chip.memory)
+        core_time = min(earliest(chip.queue), chip.prefetch_due)
+        dram_time = next_dram_event(chip.memory)
         if min(core_time, dram_time) == NEVER:
             if chip.flushed or not chip.memory.has_dram:
                 return AT_REST
@@ -90,6 +94,10 @@ def _choose_earliest(chip: Chip) -> int:
             chip.flushed = True
         elif min(core_time, dram_time) >= chip.pause:
             return AT_PAUSE
+        elif core_time < min(dram_time, earliest(chip.queue)):
+            wake_queues(chip)
+            if must_check_in(chip):
+                return CHECK_IN
         elif core_time < dram_time:
             chip.running = pop(chip.queue)
             return PROCEED

@@ -3,9 +3,10 @@
 from simulator.compiler import NONE, inlined, outlined, preload
 from simulator.engine import timeline as actions
 from simulator.engine.cache.mshrs import enter_bank
-from simulator.engine.chip import Chip, wake
+from simulator.engine.cache.prefetch_requests import wake_queue
+from simulator.engine.chip import Chip, log_finished, wake
 from simulator.engine.clock import cycle_at
-from simulator.engine.core.loadstore import count_load, log_finished
+from simulator.engine.core.loadstore import count_load
 from simulator.engine.core.pipeline.memory import hear_reply
 from simulator.engine.core.state import now
 from simulator.engine.dram.system import submit
@@ -76,4 +77,6 @@ def _run(chip: Chip, number: int, time: int) -> int:
         log_finished(chip, chip.cores[target], chip.log.unfinished[1 + number], amount, time)
     elif action == actions.WAKE:
         wake(chip, chip.cores[target], now(chip.cores[target]))
+    elif action == actions.WAKE_QUEUE:
+        wake_queue(chip, chip.cores[target].caches[amount], time)
     return time

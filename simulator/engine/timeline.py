@@ -17,7 +17,7 @@ PENDING = 2**62  # later than every known time
 
 # What a continuation does with the time that it waited for.
 DELAY, NOT_BEFORE, JOIN, TRAVEL, BANK, READ_DRAM, WRITE_DRAM, TO_CYCLE, SET_CELL = range(9)
-REPLY, COUNT_LOAD, LOG_ACCESS, WAKE = range(9, 13)
+REPLY, COUNT_LOAD, LOG_ACCESS, WAKE, WAKE_QUEUE = range(9, 14)
 
 
 class Continuation(Struct):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from simulator.plugins.policy import Choice, ChoiceOf
+from simulator.plugins.prefetcher import LONGEST_QUEUE
 from simulator.settings.groups import Settings, setting
 from simulator.settings.units import Bytes, Hertz
 
@@ -40,6 +41,12 @@ class CacheSettings(Settings):
         "lru", "Replacement policy", validate_default=True
     )
     prefetcher: Annotated[Choice, ChoiceOf("prefetcher")] | None = setting(None, "Prefetcher")
+    prefetch_queue: int = setting(
+        64, "Prefetches that may wait for an MSHR, for each core", ge=1, le=LONGEST_QUEUE
+    )
+    prefetch_across_pages: Literal["stop", "translate", "physical"] = setting(
+        "stop", "If the machine translates: stop at a page's end, use virtual addresses, or cross"
+    )
     checking: bool = setting(False, "Run its policies as plain Python, for print and debuggers")
     index: Literal["modulo", "hashed"] = setting("modulo", "How a line's set is chosen")
     partition: Counts | None = setting(None, "The ways that each core may fill, as in 8:4:2:2")
@@ -91,4 +98,6 @@ class CacheSettings(Settings):
     def unused(self) -> dict[str, str]:
         private = dict.fromkeys(["banks", "bank_cycles"], "the cache is not shared")
         one_set = {"index": "there is no choice of set"} if self.sets == self.banks else {}
-        return one_set | ({} if self.shared else private)
+        queue = ["prefetch_queue", "prefetch_across_pages"] * (not self.prefetcher)
+        idle = one_set | dict.fromkeys(queue, "the cache has no prefetcher")
+        return idle | ({} if self.shared else private)

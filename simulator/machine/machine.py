@@ -25,7 +25,9 @@ from simulator.settings.groups import Settings, dotted_keys, flatten, section, s
 PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26
 # A machine that an earlier release saved in full may lack these.
-NEWER_KEYS = re.compile(r"core\.|tlb\.|\w+\.write_hits_promote$|dram\.(controller|xor_row)$")
+NEWER_KEYS = re.compile(
+    r"core\.|tlb\.|\w+\.(write_hits_promote$|prefetch_)|dram\.(controller|xor_row)$"
+)
 # Version 0.1.0 took these keys on `modern`, so each still brings the part that it describes.
 # With each: the key that chooses the part, its value in `modern` now, and its value then.
 IMPLIED_PARTS = {
@@ -115,10 +117,20 @@ class Machine(Settings):
         """The caches that exist, nearest the core first."""
         return {name: cache for name in CACHES if (cache := getattr(self, name))}
 
+    @property
+    def translates(self) -> bool:
+        return bool(self.tlb) or self.memory.page_mapping != "identity"
+
+    @property
+    def page(self) -> int:
+        return self.tlb.page if self.tlb else 4096
+
     def unused(self) -> dict[str, str]:
         unused = super().unused() | unused_power(self)
         if self.dram:
             unused["memory.latency"] = "the machine has DRAM, which dram=none removes"
+        for name in () if self.translates else self.caches:
+            unused[f"{name}.prefetch_across_pages"] = "the machine does not translate addresses"
         if self.mesh:
             unused["coherence.message_latency"] = "messages cross the mesh"
         return unused | {key: why for key, why in self._idle_keys() if self._is_changed(key)}

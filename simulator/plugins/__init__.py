@@ -10,7 +10,7 @@ from simulator.plugins.governor import (
     Period,
 )
 from simulator.plugins.policy import Choice, ChoiceOf, Policy
-from simulator.plugins.prefetcher import Lookup, Prefetcher
+from simulator.plugins.prefetcher import Eviction, Fill, Lookup, Prefetcher
 from simulator.plugins.registry import look_up, registered
 from simulator.plugins.replacement import (
     BYPASS,
@@ -81,6 +81,8 @@ __all__ = [
     "Count",
     "DomainState",
     "Duration",
+    "Eviction",
+    "Fill",
     "Frequencies",
     "Governor",
     "Hertz",

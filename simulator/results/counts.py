@@ -155,10 +155,12 @@ def _read_cache(core: Core, cache: Cache) -> dict[str, Any]:
     }
     if core.mmu.reads_tables:
         counts["walk_lookups"], counts["walk_misses"] = lookups[WALK], misses[WALK]
-    if core.prefetches:
+    if not core.prefetches:
+        del counts["prefetched_hits"], counts["late_hits"]
+    else:
         counts["prefetch_lookups"], counts["prefetch_misses"] = lookups[PREFETCH], misses[PREFETCH]
     if cache.prefetches:
-        for name in ("issued", "dropped", "useful", "late", "useless"):
+        for name in ("requested", "issued", "dropped", "useful", "late", "useless"):
             counts[f"prefetches_{name}"] = getattr(cache.prefetch_queue, name)
     if cache.banks.count > 1:
         counts["bank_lookups"] = cache.counts.bank_lookups.copy()

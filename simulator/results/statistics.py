@@ -79,11 +79,22 @@ CACHE = [
     Statistic("C.walk_misses", "Those that missed"),
     Statistic("C.prefetch_lookups", "Look-ups for prefetches, its own or from above"),
     Statistic("C.prefetch_misses", "Those that missed"),
-    Statistic("C.prefetches_issued", "Lines that its prefetcher fetched"),
-    Statistic("C.prefetches_dropped", "Lines that it asked for while no MSHR was free"),
+    Statistic("C.prefetched_hits", "Hits that were the first use of a prefetched line"),
+    Statistic("C.late_hits", "Those that had to wait for it"),
+    Statistic("C.mpki_with_late", "`misses` and `late_hits` per thousand instructions"),
+    Statistic("C.prefetches_requested", "Lines that its prefetcher asked for, present or not"),
+    Statistic("C.prefetches_dropped", "Those lost to a full queue, a page's end or a TLB miss"),
+    Statistic("C.prefetches_issued", "Those that it fetched, into this cache or a lower one"),
     Statistic("C.prefetches_useful", "Prefetched lines that were then used"),
     Statistic("C.prefetches_late", "Those that were used before they arrived"),
     Statistic("C.prefetches_useless", "Prefetched lines evicted unused"),
+    Statistic("C.prefetch_accuracy", "`prefetches_useful` / `prefetches_issued`"),
+    Statistic("C.prefetch_coverage", "`prefetched_hits` / (`prefetched_hits` + `misses`)"),
+    Statistic("C.prefetch_timeliness", "The share of `prefetches_useful` that were not late"),
+    Statistic(
+        "C.prefetch_added_traffic",
+        "Prefetches issued and not used / (`prefetched_hits` + `misses`)",
+    ),
 ]
 
 STATISTICS = RUN + TIME + CACHE
@@ -118,10 +129,28 @@ def derive(
         if not all(each.sizes for each in traits):
             cache["line_crossings"] = None
         if not timed:
-            cache["prefetches_late"] = cache["prefetches_dropped"] = None
+            cache["prefetches_late"] = cache["late_hits"] = None
+        if cache["prefetched_hits"] is not None:
+            cache |= _prefetching(cache, known.get("instructions"))
         if name != "l1i" or accesses or any(each.fetches for each in traits):
             stats |= {f"{name}.{key}": value for key, value in cache.items() if value is not None}
     return stats
+
+
+def _prefetching(cache: dict[str, Any], instructions: int | None) -> dict[str, float | None]:
+    issued, useful, late = (cache[f"prefetches_{name}"] for name in ("issued", "useful", "late"))
+    needed, ratios = cache["prefetched_hits"] + cache["misses"], {}
+    if issued is not None or cache["prefetched_hits"]:
+        ratios["prefetch_coverage"] = _ratio(cache["prefetched_hits"], needed)
+    if cache["late_hits"] is not None:
+        waited = cache["misses"] + cache["late_hits"]
+        ratios["mpki_with_late"] = _ratio(1000 * waited, instructions)
+    if issued is not None:
+        ratios["prefetch_accuracy"] = _ratio(useful, issued)
+        ratios["prefetch_added_traffic"] = _ratio(issued - useful, needed)
+    if late is not None:
+        ratios["prefetch_timeliness"] = _ratio(useful - late, useful)
+    return ratios
 
 
 def _time(counts: dict[str, Any]) -> dict[str, float]:

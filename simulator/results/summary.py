@@ -13,10 +13,12 @@ HEADLINE += ["memory.reads", "memory.writes"]
 # Of a whole chip's other statistics, these are printed and the rest are left to the JSON.
 ALSO_SHOWN = re.compile(
     r"^(skip|sample|dvs|coherence|tlb)\.|^mesh\.lat|^dram\.(row_hit_rate|read_lat|bytes)"
-    r"|\.(prefetch(es_|er\.)|policy\.(?!storage)|compulsory|capacity|conflict_|coherence_)"
+    r"|\.(prefetch(es_|er\.|_(?!lookups|misses))|policy\.(?!storage)|compulsory|capacity|conflict_|coherence_)"
 )
 # A workload's tables among the details, and the heading of the first column.
 BY_ARRAY = {"arrays": "array", "contended_lines": "contended line in"}
+CACHE_COLUMNS = ["cache", "accesses", "misses", "miss %", "MPKI", "late hits", "write-backs"]
+CACHE_COLUMNS += ["invalidations"]
 BAR = 30
 
 
@@ -34,7 +36,7 @@ def summarise(
     return [
         format_table(["", ""], [(name, stats[name]) for name in headline]),
         _table(
-            ["cache", "accesses", "misses", "miss %", "MPKI", "write-backs", "invalidations"],
+            CACHE_COLUMNS,
             _caches(stats),
         ),
         _table(["cycles spent on", "cycles", "CPI", ""], _stack(stats)),
@@ -73,6 +75,7 @@ def _caches(stats: dict[str, Any]) -> Iterator[Any]:
                 misses,
                 percent,
                 stats.get(f"{name}.mpki"),
+                stats.get(f"{name}.late_hits") or None,
                 stats.get(f"{name}.writebacks"),
                 stats.get(f"{name}.invalidations") or None,
             )

@@ -9,11 +9,11 @@ from simulator.engine.cache import hierarchy
 from simulator.engine.cache.hits import has_arrived, settle
 from simulator.engine.cache.inclusion import back_invalidate
 from simulator.engine.cache.mshrs import after_lookup, choose_mshr
-from simulator.engine.cache.prefetcher import note_eviction, train
+from simulator.engine.cache.prefetcher import note_fill, note_use, train
 from simulator.engine.cache.state import (
     CONTENDED,
     FROM_OTHER_CORE,
-    PREFETCHED,
+    PREFETCHER,
     SOURCE,
     STATE,
     Cache,
@@ -42,7 +42,7 @@ from simulator.engine.coherence.protocol import (
 )
 from simulator.engine.coherence.transactions import tell_directory, upgrade
 from simulator.engine.core.profiler import charge_miss
-from simulator.engine.log import HIT, MISS
+from simulator.engine.log import EVICTED, FILLED, HIT, MISS
 from simulator.engine.timeline import later, may_be_after, set_cell
 from simulator.plugins.replacement import READ, WRITE, WRITEBACK
 
@@ -66,6 +66,8 @@ def serve(chip: Chip, cache: Cache, request: Request) -> Reply:
         train(chip, cache, request, slot, time)
     if slot == NONE:
         return _miss(chip, cache, request, line, index, time)
+    if unlikely(cache.lines[slot, PREFETCHER] != 0):
+        note_use(chip, cache, request, slot, time)
     if cache.rules.promotes_writes | (not is_write(request)):
         describe(cache, request, line, index, chip.cores[cache.core].pc)
         note_hit(cache.tags, cache.access, index, slot)
@@ -158,16 +160,16 @@ def _miss(chip: Chip, cache: Cache, request: Request, line: int, index: int, tim
     # The new line goes in first, so that whatever its victim sets off can find it.
     victim, victim_state = cache.tags.lines[slot], int(cache.lines[slot, STATE])
     victim_asid = int(cache.tags.asids[slot]) if cache.tags.several_asids else cache.asid
-    if unlikely(cache.prefetches):
-        note_eviction(cache, slot)
     install(cache.tags, slot, line, cache.asid)
     set_filter(cache, line, False, False)
     cache.lines[slot, STATE], cache.lines[slot, SOURCE] = reply.state, reply.source
     cache.lines[slot, CONTENDED] = reply.contended
-    cache.lines[slot, PREFETCHED] = is_own_prefetch(request)
     done = reply.time
     if chip.timed:
         set_cell(chip.timeline, cache.first_arrival + slot, done)
+    prefetched = (cache.lines[slot, PREFETCHER] != 0) | is_own_prefetch(request)
+    if unlikely(prefetched | cache.prefetches | (cache.watched & (FILLED | EVICTED) != 0)):
+        note_fill(chip, cache, at(request, time), slot, (victim, victim_asid))
     if hierarchy.brings_data(chip, request):
         written = next_state(protocol, INVALID, OWN_WRITE)
         done = _write(chip, cache, at(request, done), slot, written)

@@ -1,37 +1,131 @@
-"""Prefetches go out after the access that asked for them, with its bandwidth and MSHRs."""
+"""Prefetches leave their queue in order, each once an MSHR is free that no demand is waiting for.
 
-from simulator.compiler import NONE, outlined, shift_right
+Most leave at once, after the access that asked for them. For the rest, a queue takes turns of its
+own in the engine's loop.
+"""
+
+from simulator.compiler import NONE, inlined, outlined, shift_right
 from simulator.engine.cache.hierarchy import access_line
 from simulator.engine.cache.mshrs import soonest_mshr
-from simulator.engine.cache.state import Request, slot_of
-from simulator.engine.chip import Chip
+from simulator.engine.cache.prefetch_requests import retry_translations, wake_queue
+from simulator.engine.cache.prefetch_state import Prefetch
+from simulator.engine.cache.prefetcher import tell_fills
+from simulator.engine.cache.state import Cache, Request, slot_of
+from simulator.engine.chip import Chip, look_ahead
+from simulator.engine.clock import NEVER, cycle_at
 from simulator.engine.coherence.protocol import INVALID
+from simulator.engine.core.pipeline.state import look_again
 from simulator.engine.core.state import Core
-from simulator.engine.timeline import PENDING
+from simulator.engine.timeline import PENDING, delay, is_known
 from simulator.plugins.replacement import PREFETCH
 
 
 @outlined
 def issue_prefetches(chip: Chip, core: Core, issued: int) -> None:
+    """After an access that began at a time. One level's prefetches may set off the next one's."""
     for level in range(len(core.caches)):
-        cache = core.caches[level]
-        if not cache.prefetches:
-            continue
-        queue = cache.prefetch_queue
-        requests, time = queue.requests, max(issued, queue.asked_at)
-        # If the look-up itself awaits DRAM, only the MSHRs that also do count as busy.
-        known_time = min(time, PENDING - 1)
-        for index in range(1, requests[0] + 1):
-            line = requests[index]
-            address = line << cache.line_shift
-            if (
-                shift_right(address, cache.line_shift) != line
-                or slot_of(cache, line, cache.asid) != NONE
-            ):
-                continue
-            if chip.timed and soonest_mshr(chip.timeline, cache, line, known_time) > known_time:
-                queue.dropped += 1
-                continue
-            queue.issued += 1
-            access_line(chip, cache, Request(PREFETCH, address, 1, INVALID, time))
-        requests[0] = 0
+        if core.prefetching.asked >> level & 1:
+            _drain(chip, core, core.caches[level], issued)
+
+
+@outlined
+def resume_after_walk(chip: Chip, core: Core, time: int) -> None:
+    retry_translations(chip, core, time)
+    issue_prefetches(chip, core, time)
+    look_ahead(chip)
+    look_again(core.pipeline)
+
+
+@outlined
+def wake_queues(chip: Chip) -> None:
+    """Give a turn to each queue that is due first."""
+    time, chip.prefetch_due = chip.prefetch_due, NEVER
+    for number in range(len(chip.cores)):
+        core = chip.cores[number]
+        for level in range(len(core.caches)):
+            cache = core.caches[level]
+            if cache.prefetches:
+                if cache.prefetch_queue.backlog.due <= time:
+                    _take_turn(chip, core, cache, time)
+                chip.prefetch_due = min(chip.prefetch_due, cache.prefetch_queue.backlog.due)
+
+
+@inlined
+def _take_turn(chip: Chip, core: Core, cache: Cache, time: int) -> None:
+    backlog, next_fill = cache.prefetch_queue.backlog, NEVER
+    core.lag = core.cycle - 1 - cycle_at(core.clock, time)
+    if cache.prefetch_queue.unit.fills.prompt:
+        next_fill = tell_fills(chip, cache, time)
+    backlog.due, backlog.awaits_dram = next_fill, False
+    _drain(chip, core, cache, time)
+    core.lag = 0
+
+
+@outlined
+def _drain(chip: Chip, core: Core, cache: Cache, time: int) -> None:
+    """Requests that these set off in the same cache are left for later, so that it ends."""
+    queue, backlog, prefetching = (
+        cache.prefetch_queue,
+        cache.prefetch_queue.backlog,
+        core.prefetching,
+    )
+    time, end = max(time, chip.timeline.cells[queue.asked_cell]), backlog.tail
+    prefetching.asked &= ~(1 << cache.level)
+    while backlog.head < end:
+        request = backlog.ring[backlog.head & (len(backlog.ring) - 1)]
+        target = _target(cache, request.below)
+        if _holds(cache, request.address) or (request.below and _holds(target, request.address)):
+            backlog.head += 1
+        elif chip.timed and _must_wait(chip, cache, target, request.address, time):
+            return
+        else:
+            backlog.head += 1
+            _send(chip, cache, target, request, max(time, request.translated))
+    if chip.timed and backlog.head < backlog.tail:
+        wake_queue(chip, cache, delay(chip.timeline, time, cache.clock.period))
+
+
+@inlined
+def _target(cache: Cache, below: int) -> Cache:
+    """The lowest level stands for any under it. An exclusive one holds only victims."""
+    for _ in range(below):
+        if cache.link.to_memory or cache.link.to_exclusive:
+            break
+        cache = cache.link.below
+    return cache
+
+
+@inlined
+def _holds(cache: Cache, address: int) -> bool:
+    return slot_of(cache, shift_right(address, cache.line_shift), cache.asid) != NONE
+
+
+@inlined
+def _must_wait(chip: Chip, cache: Cache, target: Cache, address: int, time: int) -> bool:
+    """If so, the queue is sure to be looked at again."""
+    core, backlog = chip.cores[cache.core], cache.prefetch_queue.backlog
+    is_l1d = core.has_pipeline and target.level == core.data.level
+    if is_l1d and core.pipeline.queue.first_blocked != NONE:
+        core.prefetching.asked |= 1 << cache.level  # for when that demand leaves
+        return True
+    # If the look-up itself awaits DRAM, only the MSHRs that also do count as busy.
+    time = min(time, PENDING - 1)
+    free = soonest_mshr(chip.timeline, target, shift_right(address, target.line_shift), time)
+    if free > time and (is_known(free) or not backlog.awaits_dram):
+        backlog.awaits_dram |= not is_known(free)
+        wake_queue(chip, cache, free)
+    return free > time
+
+
+@inlined
+def _send(chip: Chip, cache: Cache, target: Cache, request: Prefetch, time: int) -> None:
+    core = chip.cores[cache.core]
+    cache.prefetch_queue.issued += 1
+    chip.effort += 1
+    if chip.timed and target.level != cache.level:
+        time = delay(chip.timeline, time, cache.latency * cache.clock.period)
+    # Policies and the log are told of the instruction that set it off.
+    pc, position, core.pc, core.position = core.pc, core.position, request.pc, request.position
+    core.prefetching.level, core.prefetching.word = cache.level, request.word
+    access_line(chip, target, Request(PREFETCH, request.address, 1, INVALID, time))
+    core.pc, core.position = pc, position

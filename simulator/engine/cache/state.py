@@ -16,19 +16,19 @@ from simulator.compiler import (
     shift_right,
     typed_tuple,
 )
-from simulator.compiler.hooks import Hook
+from simulator.engine.cache.prefetch_state import PrefetchQueue
 from simulator.engine.cache.tags import TagArray, find, remove, set_of
 from simulator.engine.clock import Clock
 from simulator.engine.coherence.protocol import EXCLUSIVE, INVALID, MODIFIED
 from simulator.engine.fastpath.filter import WRITABLE
-from simulator.plugins.prefetcher import Lookup
 from simulator.plugins.replacement import READ, WALK, WRITE, WRITEBACK, Access
 
 # Where data came from.
 FROM_L1, FROM_L2, FROM_L3, FROM_OTHER_CORE, FROM_MEMORY = range(5)
 
 # What is kept beside each tag. SOURCE is where the line came from, until it has arrived and hit.
-STATE, SOURCE, CONTENDED, PREFETCHED = range(4)
+# PREFETCHER is one more than the level that prefetched it, until it is used; otherwise 0.
+STATE, SOURCE, CONTENDED, PREFETCHER = range(4)
 
 
 @typed_tuple
@@ -37,7 +37,7 @@ class Request(NamedTuple):
     address: int
     size: int
     # A write-back's state, or the one that a read asks for: MODIFIED if a write will follow, and
-    # INVALID from the cache's own prefetcher. Below the directory, the state that it granted.
+    # INVALID for a prefetch into this cache. Below the directory, the state that it granted.
     state: int
     time: int
 
@@ -107,20 +107,6 @@ class Link(Struct):
     memory_requests: Vector[np.int64]  # by kind; all of one core's links share it
 
 
-class PrefetchQueue(Struct):
-    """One core's view: cores that share the cache share its prefetcher."""
-
-    on_access: Hook
-    lookup: Lookup
-    requests: Vector[np.int64]  # a count, then the lines
-    asked_at: int = 0  # the end of the look-up that made the requests
-    issued: int = 0
-    dropped: int = 0
-    useful: int = 0
-    late: int = 0
-    useless: int = 0
-
-
 class CacheCounts(Struct):
     lookups: Vector[np.int64]  # by kind
     misses: Vector[np.int64]
@@ -131,6 +117,8 @@ class CacheCounts(Struct):
     invalidations: int = 0
     back_invalidations: int = 0
     bypasses: int = 0
+    prefetched_hits: int = 0
+    late_hits: int = 0
     line_crossings: int = 0
     bytes_in: int = 0
     bytes_out: int = 0
@@ -149,6 +137,7 @@ class Cache(Struct):
     holds_lines: Final[bool] = False
     shared: Final[bool] = False
     first_level: Final[bool] = False
+    holds_code: Final[bool] = False  # and no data
     line_shift: Final[int]
     latency: Final[int] = 0
     clock: Clock
@@ -156,7 +145,7 @@ class Cache(Struct):
 
     tags: TagArray
     access: Access  # what the replacement policy is told
-    lines: Table[np.uint8]  # by slot: STATE, SOURCE, CONTENDED, PREFETCHED
+    lines: Table[np.uint8]  # by slot: STATE, SOURCE, CONTENDED, PREFETCHER
     first_arrival: Final[int] = 0  # a cell for each slot: when its line arrives
     banks: Banks
     mshrs: Mshrs

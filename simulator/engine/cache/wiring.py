@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from simulator.compiler import ABSENT, NONE
 from simulator.compiler.hooks import Hook
+from simulator.engine.cache.prefetch_build import build_queue, build_unit
 from simulator.engine.cache.state import (
     Banks,
     Cache,
     CacheCounts,
     Link,
     Mshrs,
-    PrefetchQueue,
     Rules,
 )
 from simulator.engine.cache.tags import Geometry, build_tags
@@ -25,7 +25,7 @@ from simulator.engine.fastpath.filter import CODE_ENTRIES, Filter
 from simulator.errors import InputError
 from simulator.machine.machine import Machine
 from simulator.plugins.policy import GEOMETRY, Choice, Starter
-from simulator.plugins.prefetcher import Lookup, prefetcher_hook
+from simulator.plugins.prefetcher import HOOKS
 from simulator.plugins.replacement import WALK, Access
 from simulator.records import Traits
 
@@ -150,13 +150,14 @@ class Wiring:
             self._shared_parts[name] = parts
         coherent = not settings.shared and self._is_coherent(core)
         lower = [cache for other, cache in caches.items() if other[:2] > name[:2]]
-        hook = parts["prefetch_queue"]
+        unit = parts["prefetch_queue"]
         return parts | {
             "level": list(caches).index(name),
             "source": int(name[1]) - 1,
             "holds_lines": True,
             "shared": settings.shared,
             "first_level": name[:2] == next(iter(caches))[:2],
+            "holds_code": name == "l1i",
             "line_shift": settings.line.bit_length() - 1,
             "latency": settings.latency,
             "rules": Rules(
@@ -168,11 +169,8 @@ class Wiring:
                 always_fetches=coherent or any(c.inclusion != "non-inclusive" for c in lower),
                 coherent=coherent,
             ),
-            "prefetches": hook is not None,
-            "prefetch_queue": hook
-            and PrefetchQueue(
-                on_access=hook, lookup=Lookup(core=core), requests=hook.policy.requests
-            ),
+            "prefetches": unit is not None,
+            "prefetch_queue": unit and build_queue(self.machine, settings, unit, self.new_cells(1)),
         }
 
     def _storage(self, name: str, core: int) -> dict[str, Any]:
@@ -196,8 +194,8 @@ class Wiring:
         if settings.prefetcher:
             starter = self.starter(settings.prefetcher)
             running = starter.start(seeds[1], **{key: getattr(geometry, key) for key in GEOMETRY})
-            prefetcher = prefetcher_hook(starter.policy, running, checking)
-            self.hooks.append((f"{name}.prefetcher", prefetcher))
+            prefetcher = build_unit(settings, starter.policy, running, self.new_cells)
+            self.hooks += [(f"{name}.prefetcher", getattr(prefetcher, hook)) for hook in HOOKS]
         nodes = np.array([core if machine.mesh else 0])
         if settings.shared:
             shape = (machine.mesh.rows, machine.mesh.columns) if machine.mesh else (1, 1)

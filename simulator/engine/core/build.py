@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from simulator.compiler import ABSENT, Rows
+from simulator.engine.cache.prefetch_state import Prefetching
 from simulator.engine.cache.wiring import Wiring, zeros
 from simulator.engine.core import state
 from simulator.engine.core.pipeline.build import build_pipeline
@@ -89,6 +90,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
         private=tuple(cache for cache in views.caches if not cache.shared),
         caches=views.caches,
         prefetches=any(cache.prefetches for cache in views.caches),
+        prefetching=Prefetching(),
         filter=hits,
         skipper=_build_skipper(wiring, number),
         waiter=state.Waiter(),

@@ -19,6 +19,7 @@ def note_branch(core: Core, kind: int, instruction: int) -> bool:
     """Whether the latest instruction is a branch. If the source has targets, the next gives its."""
     front_end = core.front_end
     front_end.branch = CONDITIONAL if is_branch(kind) else instruction >> BRANCH_SHIFT & FIELD_MASK
+    front_end.untold_branch = front_end.branch
     front_end.taken, front_end.branch_pc = kind != BRANCH_NOT_TAKEN, core.pc
     if unlikely(front_end.predictor.sees_instructions) and not front_end.branch:
         pass_instruction(front_end.predictor, core.pc)
@@ -50,7 +51,7 @@ def fetch(chip: Chip, core: Core, kind: int, address: int, size: int, crossings:
         fetched = complete(chip, core, request, reply.time, reply.source)
         if chip.timed and reply.source != FROM_L1:  # the pipeline hides a hit
             stall(chip, core, fetched, FETCHING)
-    if front_end.predicts:
+    if front_end.predicts | front_end.cache.prefetches:
         has_targets = records.has_registers
         instruction = int(records.instruction[records.cursor]) if has_targets else 0
         if note_branch(core, kind, instruction) and not has_targets:

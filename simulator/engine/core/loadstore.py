@@ -4,7 +4,7 @@ from simulator.compiler import NONE, add_row, inlined, outlined, shift_right, un
 from simulator.engine.cache.hierarchy import access
 from simulator.engine.cache.prefetch_queue import issue_prefetches
 from simulator.engine.cache.state import FROM_L1, Cache, Reply, Request, request_for
-from simulator.engine.chip import MOST_EFFORT, Chip, look_ahead
+from simulator.engine.chip import MOST_EFFORT, Chip, log_when_done, look_ahead
 from simulator.engine.clock import NEVER, cycle_at
 from simulator.engine.core.state import (
     LONGEST_LATENCY,
@@ -17,14 +17,12 @@ from simulator.engine.core.state import (
 )
 from simulator.engine.core.window import add_slow, stall
 from simulator.engine.fastpath.filter import count_passed
-from simulator.engine.log import COMPLETED, Logged, next_row
+from simulator.engine.log import COMPLETED
 from simulator.engine.lru import recall
 from simulator.engine.mmu.tlb import Tlb, translate
 from simulator.engine.mmu.walks import ENTRY_BYTES, begin_walk, end_walk, entry_address
 from simulator.engine.timeline import (
     COUNT_LOAD,
-    LOG_ACCESS,
-    PENDING,
     defer,
     delay,
     is_known,
@@ -37,7 +35,7 @@ from simulator.plugins.replacement import READ, WALK, WRITE
 def ask(chip: Chip, core: Core, cache: Cache, request: Request) -> Reply:
     """A core's request, with the prefetches and the events that it sets off."""
     reply = access(chip, cache, request)
-    if unlikely(core.prefetches):
+    if unlikely(core.prefetching.asked != 0):
         issue_prefetches(chip, core, request.time)
     if chip.timed:
         look_ahead(chip)
@@ -153,7 +151,7 @@ def complete(chip: Chip, core: Core, request: Request, time: int, source: int) -
             defer(chip.timeline, done, COUNT_LOAD, core.number, request.time)
     control = core.control
     if unlikely(core.position <= control.logged_until) and core.position > control.logged_from:
-        _log(chip, core, request, done, source)
+        log_when_done(chip, core, COMPLETED, source, request, done)
     return done
 
 
@@ -162,24 +160,3 @@ def count_load(core: Core, start: int, done: int) -> None:
     latency = done - cycle_at(core.clock, start)
     core.counts.load_cycles += latency
     core.counts.latencies[min(latency, LONGEST_LATENCY)] += 1
-
-
-@outlined
-def _log(chip: Chip, core: Core, request: Request, done: int, source: int) -> None:
-    number = 0
-    if not is_known(done):
-        number = 1 + defer(chip.timeline, done, LOG_ACCESS, core.number, request.time) - PENDING
-    row = chip.log.unfinished[number]
-    row.level, row.position, row.pc = source, core.position, core.pc
-    row.kind, row.address, row.size = request.kind, request.address, request.size
-    if is_known(done):
-        log_finished(chip, core, row, request.time, done)
-
-
-@outlined
-def log_finished(chip: Chip, core: Core, access: Logged, start: int, done: int) -> None:
-    row = next_row(chip.log)
-    row.event, row.core, row.cycle = COMPLETED, core.number, cycle_at(core.clock, start)
-    row.level, row.position, row.pc = access.level, access.position, access.pc
-    row.kind, row.address, row.size = access.kind, access.address, access.size
-    row.latency = done - row.cycle

@@ -22,6 +22,7 @@ from simulator.compiler import (
     unlikely,
 )
 from simulator.compiler.hooks import Hook
+from simulator.engine.cache.prefetch_state import Prefetching
 from simulator.engine.cache.state import FROM_MEMORY, Cache
 from simulator.engine.clock import NEVER, Clock, time_of
 from simulator.engine.core.pipeline.state import Pipeline
@@ -81,6 +82,7 @@ class FrontEnd(Struct):
     misprediction_penalty: Final[int]
     redirect_penalty: Final[int]
     branch: int = 0  # the latest instruction's BranchKind, until it has been predicted
+    untold_branch: int = 0  # the same, until its cache's prefetcher has heard of it
     branch_pc: int = 0
     taken: bool = False
 
@@ -211,6 +213,7 @@ class Core(Struct):
     private: tuple[Cache, ...]  # nearest the core first
     caches: tuple[Cache, ...]  # every level
     prefetches: Final[bool]  # at any of them
+    prefetching: Inside[Prefetching]
     filter: Inside[Filter]
     skipper: Inside[Skipper]
     waiter: Waiter

@@ -35,6 +35,7 @@ class Dram(Struct):
     period: int
     line_shift: int
     bursts: int  # in a line
+    burst_cycles: int
     capacity: int
     next_event: int = NEVER  # a time
     next_channel: int = 0
@@ -69,6 +70,7 @@ def build_dram(settings: DramSettings, line_bytes: int, capacity: int) -> Dram:
         period=device.tCK,
         line_shift=line_bytes.bit_length() - 1,
         bursts=bursts,
+        burst_cycles=device.burst_cycles,
         capacity=capacity,
     )
 

@@ -6,6 +6,7 @@ Each function returns the stamp at which the access is done, or UNKNOWN if it is
 from simulator.compiler import NONE, compiled, inlined, outlined, shift_right, unlikely
 from simulator.engine.cache.hits import stays_in_l1
 from simulator.engine.cache.mshrs import soonest_mshr
+from simulator.engine.cache.prefetch_queue import resume_after_walk
 from simulator.engine.cache.state import FROM_L1, Cache, request_for, slot_of
 from simulator.engine.chip import Chip, memory_is_backed_up, reschedule
 from simulator.engine.clock import cycle_at, time_of
@@ -23,12 +24,13 @@ from simulator.engine.core.pipeline.state import (
     stamp,
     take_shared_port,
 )
+from simulator.engine.core.pipeline.walkers import request_walk
 from simulator.engine.core.state import STORING, TRANSLATING, Core
 from simulator.engine.fastpath.filter import count_passed, crossings_if_passing
 from simulator.engine.fastpath.streak import pass_hit
 from simulator.engine.memory import next_dram_event
 from simulator.engine.mmu.tlb import is_at_hand, translate
-from simulator.engine.mmu.walks import ENTRY_BYTES, begin_walk, end_walk, entry_address
+from simulator.engine.mmu.walks import end_walk, entry_address
 from simulator.engine.timeline import REPLY, defer, is_known, to_cycle
 from simulator.plugins.replacement import FETCH, WALK, WRITE
 
@@ -160,7 +162,7 @@ def take_event(chip: Chip, core: Core, number: int, cycle: int) -> int:
     if access.stage == TRANSLATE:
         return _translate(core, number, cycle)
     if access.stage == END_WALK:
-        return _end_walk(core, number, cycle)
+        return _end_walk(chip, core, number, cycle)
     if access.stage == ARRIVE:
         done = stamp(cycle, access.source)
         if queue.parked:
@@ -227,18 +229,8 @@ def _translate(core: Core, number: int, cycle: int) -> int:
         access.start = translated
         return _defer(core, number, SEND, translated)
     access.next, queue.untranslated, access.source = queue.untranslated, number, TRANSLATING
-    page, idle = shift_right(access.virtual, mmu.page_shift), NONE
-    for each in range(queue.fetch + 1, len(queue.accesses)):
-        if queue.accesses[each].kind != WALK:
-            idle = each
-        elif queue.accesses[each].virtual == page:
-            return UNKNOWN
-    if idle != NONE:
-        walk = queue.accesses[idle]
-        walk.kind, walk.virtual, walk.size = WALK, page, ENTRY_BYTES
-        walk.pc, walk.position = access.pc, access.position
-        walk.level, walk.address = begin_walk(mmu, tlb, page)
-        _defer(core, idle, SEND, cycle)
+    page = shift_right(access.virtual, mmu.page_shift)
+    request_walk(core, tlb, page, (access.pc, access.position), cycle)
     return UNKNOWN
 
 
@@ -254,7 +246,7 @@ def _walk_on(chip: Chip, core: Core, number: int, cycle: int) -> int:
 
 
 @outlined
-def _end_walk(core: Core, number: int, cycle: int) -> int:
+def _end_walk(chip: Chip, core: Core, number: int, cycle: int) -> int:
     """All that waited for a walk try again."""
     queue = core.pipeline.queue
     end_walk(core.mmu, queue.accesses[number].virtual)
@@ -262,4 +254,6 @@ def _end_walk(core: Core, number: int, cycle: int) -> int:
     while queue.untranslated != NONE:
         add_event(queue, cycle, queue.untranslated)
         queue.untranslated = queue.accesses[queue.untranslated].next
+    if core.prefetching.untranslated:
+        resume_after_walk(chip, core, time_of(core.clock, cycle))
     return UNKNOWN
