@@ -52,12 +52,13 @@ def checked_index(context: Any, builder: Any, index: Any, length: Any) -> Any:
 
 
 def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """A pointer to the indexed element, or None where the index selects more than one."""
+    """A pointer to the indexed element, or None where the index selects a record or several."""
     array_type, index_type = signature.args[:2]
     several = isinstance(index_type, types.BaseTuple)
     index_types = list(index_type) if several else [index_type]
     whole_numbers = all(isinstance(each, types.Integer) for each in index_types)
-    if len(index_types) != array_type.ndim or not whole_numbers:
+    of_records = isinstance(array_type.dtype, types.Record)  # which are passed by reference
+    if len(index_types) != array_type.ndim or not whole_numbers or of_records:
         return None
     indices = cgutils.unpack_tuple(builder, arguments[1]) if several else [arguments[1]]
     array = context.make_array(array_type)(context, builder, arguments[0])

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from simulator.compiler.diagnosis import explain_failure
 from simulator.compiler.hooks import Hook, machine_code
 from simulator.compiler.lowering import WORD
+from simulator.compiler.narrowing import NARROWING
 from simulator.compiler.structs import Fixed, Struct, size_in_words
 from simulator.errors import PolicyError
 
@@ -23,19 +24,65 @@ class WideArray(np.ndarray[Any, Any]):
     """
 
     def __getitem__(self, index: Any) -> Any:
-        value = super().__getitem__(index)
-        return value.item() if isinstance(value, np.generic) else value
+        return _widen(super().__getitem__(index))
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (self.dtype.names or ()):
+            raise AttributeError(f"the table has no {name!r}")
+        return self[name]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(value) is int and self.dtype.kind in "iu":
-            value = np.uint64(value % 2**64).astype(self.dtype)
-        super().__setitem__(index, value)
+        super().__setitem__(index, _narrow(value, self.dtype))
 
     def __iter__(self) -> Any:
         return (self[index] for index in range(len(self)))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: Any = False) -> Any:
         return array.item() if return_scalar else array.view(WideArray)
+
+
+class WideRecord:
+    """The same, for an element with named fields."""
+
+    def __init__(self, element: np.void) -> None:
+        vars(self)["_element"] = element
+
+    def __getattr__(self, name: str) -> Any:
+        return _widen(self._element[self._field(name)])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._element[name] = _narrow(value, self._element.dtype[self._field(name)])
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={getattr(self, name)}" for name in self._element.dtype.names)
+        return f"Record({', '.join(fields)})"
+
+    def _field(self, name: str) -> str:
+        if name not in vars(self)["_element"].dtype.names:
+            raise AttributeError(f"the record has no field {name!r}")
+        return name
+
+
+def _widen(value: Any) -> Any:
+    if isinstance(value, np.void):
+        return WideRecord(value)
+    if type(value) is np.ndarray:
+        return value.view(WideArray)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _narrow(value: Any, dtype: np.dtype[Any]) -> Any:
+    if type(value) is int and dtype.kind in "iu":
+        return np.uint64(value % 2**64).astype(dtype)
+    if dtype.kind in "biu":
+        refuse_fraction(value)
+    return value._element if isinstance(value, WideRecord) else value
+
+
+def refuse_fraction(value: Any) -> None:
+    """Of a value that is to be stored in an integer."""
+    if isinstance(value, (float, np.floating)) and not value.is_integer():
+        raise TypeError(NARROWING)
 
 
 class _Bridge(Struct):

@@ -10,10 +10,19 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, compiler, compiler_machinery, ir_utils, untyped_passes
+from numba.core import (
+    cgutils,
+    compiler,
+    compiler_machinery,
+    ir_utils,
+    typed_passes,
+    untyped_passes,
+)
 from numba.core import ir as numba_ir
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.extending import intrinsic, is_jitted
+
+from simulator.compiler.narrowing import RefuseNarrowing
 
 ROUNDS_BETWEEN_CHECKS = 2**14
 
@@ -81,5 +90,6 @@ class Interruptible(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_AddChecks, untyped_passes.IRProcessing)
+        passes.add_pass_after(RefuseNarrowing, typed_passes.NopythonTypeInference)
         passes.finalize()
         return [passes]

@@ -66,6 +66,11 @@ def _describe(hint: Any, offset: int) -> Field:
     raise TypeError(f"a struct cannot hold {hint}")
 
 
+def array_hint(array: NDArray[Any]) -> Any:
+    """The annotation of a field that is to hold such an array."""
+    return typing.cast(Any, Annotated)[typing.cast(Any, NDArray)[array.dtype], array.ndim]
+
+
 def _layout(cls: type) -> dict[str, Field]:
     """The fields of a struct class, in memory order."""
     fields, offset = {}, 0

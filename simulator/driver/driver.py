@@ -35,7 +35,7 @@ class Driver:
         placed = share_cores(programs, machine.cores)
         threads = [(asid, p, t) for asid, p in enumerate(placed) for t in range(p.threads)]
         wiring = Wiring(machine, [Placement(s, p.traits) for s, p, _ in threads], seed)
-        self.chip, self._hooks = build_chip(wiring, splits), wiring.hooks
+        self.chip, self.hooks = build_chip(wiring, splits), wiring.hooks
         choose_fast_paths(self.chip)
         self._reader = ThreadPoolExecutor(1, "archsim-reader")
         blocks_ahead = 3 if len(threads) <= 4 else 1  # each feed holds its own in memory
@@ -149,7 +149,7 @@ class Driver:
                 reason = self.live[self.chip.running]()
             return reason
         except Exception as error:
-            for key, hook in self._hooks:
+            for key, hook in self.hooks:
                 if hook.failed:
                     name = f"{key} = {operator.attrgetter(key)(self.machine)}"
                     hint = f"; set {name.partition('.')[0]}.checking=true to see the line"

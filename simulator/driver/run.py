@@ -13,8 +13,9 @@ from simulator.driver.phases import Phases, Process
 from simulator.driver.watchers import Events
 from simulator.engine.core.state import Core
 from simulator.engine.log import Event
-from simulator.errors import InputError
+from simulator.errors import InputError, unknown_name
 from simulator.machine.machine import Machine
+from simulator.plugins.policy import read_tables
 from simulator.plugins.source import Source
 from simulator.results.counts import Counts, read_core, slowest_time
 from simulator.results.statistics import derive
@@ -93,6 +94,14 @@ class Run:
 
     def is_timed(self, total: dict[str, Any]) -> bool:
         return self.chip.timed or total["cycles"] > 0
+
+    def tables(self, key: str, core: int = 0) -> dict[str, Any]:
+        """Copies of what a core's policy declares, by its setting, such as "l2.prefetcher"."""
+        hooks = [hook for name, hook in self.driver.hooks if name == key]
+        if not hooks:
+            raise unknown_name("running policy", key, dict(self.driver.hooks))
+        copies = list({id(hook.policy): hook.policy for hook in hooks}.values())
+        return read_tables(copies[min(self._core(core).number, len(copies) - 1)])
 
     def counts(self) -> Counts:
         """Raw totals since the start. Subtract two, and give the difference to `statistics`."""

@@ -27,7 +27,16 @@ from simulator.plugins.replacement import (
 from simulator.plugins.runner import PolicyRunner, run_hit, run_place
 from simulator.plugins.skipping import MarkedLoad, Skipping
 from simulator.plugins.source import Source
-from simulator.plugins.state import counter, per_line, per_set, register, table
+from simulator.plugins.state import (
+    Record,
+    counter,
+    lru_table,
+    per_line,
+    per_set,
+    register,
+    shared,
+    table,
+)
 from simulator.records import (
     BRANCH_SHIFT,
     FIELD_MASK,
@@ -95,6 +104,7 @@ __all__ = [
     "Policy",
     "PolicyRunner",
     "Prefetcher",
+    "Record",
     "Replacement",
     "Settings",
     "Skipping",
@@ -112,6 +122,7 @@ __all__ = [
     "is_step",
     "is_sync",
     "look_up",
+    "lru_table",
     "per_line",
     "per_set",
     "register",
@@ -120,6 +131,7 @@ __all__ = [
     "run_place",
     "section",
     "setting",
+    "shared",
     "skip_steps",
     "table",
 ]

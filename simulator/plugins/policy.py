@@ -1,5 +1,6 @@
 """What all policies share: settings, running state, and how a machine names one."""
 
+import copy
 import functools
 import inspect
 import types
@@ -7,13 +8,16 @@ import typing
 from collections.abc import Mapping
 from typing import Any, ClassVar, Final
 
+import numpy as np
 import pydantic
 
 from simulator.compiler import Struct, code_digest, inlined, shift_right
+from simulator.compiler.checking import refuse_fraction
 from simulator.compiler.diagnosis import explain_failure
-from simulator.compiler.structs import SCALARS
+from simulator.compiler.structs import SCALARS, array_hint
 from simulator.errors import InputError, PolicyError, unknown_name
 from simulator.plugins.registry import look_up
+from simulator.plugins.sharing import SharedTables, contents
 from simulator.plugins.state import State as State
 from simulator.plugins.state import declared_state
 from simulator.settings.groups import Settings
@@ -83,37 +87,61 @@ def _constants(policy: CompiledPolicy) -> dict[str, Any]:
     return {name: value for name, value in shared.items() if type(value) in SCALARS} | dict(policy)
 
 
+def _contract(policy: type) -> type:
+    return next(base for base in policy.__mro__ if base.__module__.startswith(__package__))
+
+
 def _check_definition(policy: CompiledPolicy) -> None:
     """Refuse what would otherwise be ignored, or fail with an obscure message."""
     cls = type(policy)
-    contract = next(base for base in cls.__mro__ if base.__module__.startswith(__package__))
+    contract = _contract(cls)
     hooks = [name for name in _methods(contract) if name.startswith("on_")]
     for name in _methods(cls):
         if name.startswith("on_") and name not in hooks:
             raise PolicyError(f"{cls.__name__}: {unknown_name('hook', name, hooks)}")
     for name, value in policy:
+        if isinstance(value, State):
+            raise PolicyError(f"{cls.__name__}.{name}: state takes no annotation, as settings do")
         if type(value) not in SCALARS:
             raise PolicyError(f"{cls.__name__}.{name}: a setting must be an int, float or bool")
-    for name in {*GEOMETRY} & {*dict(policy), *declared_state(cls)}:
+    declared = declared_state(cls)
+    given = {*GEOMETRY, *getattr(cls, "core_settings", ()), "random_state"}
+    given |= {
+        name for name, own in declared_state(contract).items() if declared.get(name) is not own
+    }
+    for name in given & {*dict(policy), *declared}:
         raise PolicyError(f"{cls.__name__}.{name} is set by the simulator; choose another name")
+    for name in declared.keys() & {*_methods(cls), *dict(policy)}:
+        raise PolicyError(f"{cls.__name__}.{name} is also a method or a setting")
+    for name in declared:
+        if name.startswith("_"):
+            raise PolicyError(f"{cls.__name__}.{name}: the name of state cannot start with _")
 
 
 def _fresh_copy(method: types.FunctionType) -> types.FunctionType:
     """numba would keep using the globals that it first saw a function with."""
     code, defaults, closure = method.__code__, method.__defaults__, method.__closure__
-    copy = types.FunctionType(code, method.__globals__, None, defaults, closure)
-    copy.__module__ = __name__  # loading compiled code imports it, and a user's may be gone
-    return copy
+    fresh = types.FunctionType(code, method.__globals__, None, defaults, closure)
+    fresh.__module__ = __name__  # loading compiled code imports it, and a user's may be gone
+    return fresh
+
+
+def _set_field(running: Struct, name: str, value: Any) -> None:
+    if type(getattr(running, name, None)) is int:
+        refuse_fraction(value)
+    running._store(name, value)
+
+
+def _hint(value: Any) -> Any:
+    return array_hint(value) if isinstance(value, np.ndarray) else type(value)
 
 
 @functools.lru_cache(maxsize=256)
-def _running_class(policy: Any, constants: tuple[tuple[str, type], ...], _digest: str) -> Any:
+def _running_class(policy: Any, hints: tuple[tuple[str, Any], ...], _digest: str) -> Any:
     """The struct that stands for `self` in a policy's methods."""
-    fields = {name: typing.cast(Any, Final)[kind] for name, kind in constants}
-    fields |= {name: state.annotation for name, state in declared_state(policy).items()}
     methods = {name: _fresh_copy(method) for name, method in _methods(policy).items()}
-    namespace = {"__annotations__": fields | {"random_state": int}, "_policy": policy, **methods}
-    return type(policy.__name__, (Struct,), namespace)
+    namespace = {"__annotations__": dict(hints), "__setattr__": _set_field, "_policy": policy}
+    return type(policy.__name__, (Struct,), namespace | methods)
 
 
 class Starter:
@@ -123,17 +151,34 @@ class Starter:
         _check_definition(policy)
         self.policy: Any = policy
         self._digest = code_digest(list(_methods(type(policy)).values()))
+        self._tables, self._core = SharedTables(), typing.cast(int | None, None)
+
+    def sharing(self, tables: SharedTables, core: int | None) -> "Starter":
+        """For one core of a machine, or with None for a cache that all cores share."""
+        placed = copy.copy(self)
+        placed._tables, placed._core = tables, core
+        return placed
 
     def start(self, seed: int, **geometry: int) -> Any:
         """Fresh state for one cache."""
         cls: Any = type(self.policy)
         constants = _constants(self.policy) | {name: int(size) for name, size in geometry.items()}
-        kinds: Any = tuple((name, type(value)) for name, value in constants.items())
-        running_class = _running_class(cls, kinds, self._digest)
-        sized = types.SimpleNamespace(**constants)
+        sized, borrowed = types.SimpleNamespace(**constants), set()
+        state: dict[str, Any] = {}
+        for name, declared in declared_state(cls).items():
+            try:
+                fresh = declared.initial(sized)
+                state[name] = self._tables.join(cls, self._core, name, declared, fresh)
+                borrowed |= {name} if state[name] is not fresh else set()
+            except Exception as error:
+                cause = error if isinstance(error, InputError) else explain_failure(error)
+                raise PolicyError(f"{cls.__name__}.{name}: {cause}") from error
+        state["random_state"] = seed
+        hints = [(name, typing.cast(Any, Final)[type(value)]) for name, value in constants.items()]
+        hints += [(name, _hint(value)) for name, value in state.items()]
         try:
-            state = {name: each.initial(sized) for name, each in declared_state(cls).items()}
-            running = running_class(**constants, **state, random_state=seed)
+            running = _running_class(cls, tuple(hints), self._digest)(**constants, **state)
+            vars(running)["_borrowed"] = borrowed
             running.start()
         except InputError:
             raise
@@ -143,12 +188,20 @@ class Starter:
 
 
 def storage_bits(running: Any) -> int:
-    """How much state a running policy stands for in hardware."""
+    """How much state a running policy stands for in hardware. A shared table counts once."""
     stated = running.storage_bits()
     if stated is not None:
         return int(stated)
     declared = declared_state(running._policy)
-    return sum(state.total_bits(running, getattr(running, n)) for n, state in declared.items())
+    own = declared.keys() - running._borrowed
+    return sum(declared[name].total_bits(running, getattr(running, name)) for name in own)
+
+
+def read_tables(running: Any) -> dict[str, Any]:
+    """Copies of all the state that the policy's author declared."""
+    declared, given = declared_state(running._policy), declared_state(_contract(running._policy))
+    values = {name: contents(getattr(running, name)) for name in declared if name not in given}
+    return {name: np.array(v) if isinstance(v, np.ndarray) else v for name, v in values.items()}
 
 
 def read_counters(running: Any) -> dict[str, int]:

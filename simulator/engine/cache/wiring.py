@@ -27,6 +27,7 @@ from simulator.machine.machine import Machine
 from simulator.plugins.policy import GEOMETRY, Choice, Starter
 from simulator.plugins.prefetcher import Lookup, prefetcher_hook
 from simulator.plugins.replacement import WALK, Access
+from simulator.plugins.sharing import SharedTables
 from simulator.records import Traits
 
 
@@ -73,6 +74,7 @@ class Wiring:
             self.new_clock(None)
         self.hooks: list[tuple[str, Hook]] = []  # each with the setting that chose its policy
         self._starters: dict[tuple[Choice, type], Starter] = {}
+        self._shared_tables = SharedTables()
         self._shared_parts: dict[str, dict[str, Any]] = {}
 
     def new_cells(self, count: int) -> int:
@@ -84,11 +86,12 @@ class Wiring:
         self.clocks.append(Clock(period=period, number=len(self.clocks)))
         return self.clocks[-1]
 
-    def starter(self, choice: Choice) -> Starter:
+    def starter(self, choice: Choice, core: int | None) -> Starter:
+        """For a policy of one core, or with None, of a shared cache."""
         key = choice, type(choice.policy)  # two classes may have one name
         if key not in self._starters:
             self._starters[key] = Starter(choice.current())
-        return self._starters[key]
+        return self._starters[key].sharing(self._shared_tables, core)
 
     def views(self, core: int, hits: Filter, memory_requests: NDArray[np.int64]) -> Views:
         machine = self.machine
@@ -191,10 +194,11 @@ class Wiring:
         entropy = [self.seed, list(machine.caches).index(name), core]
         seeds = (np.random.SeedSequence(entropy).generate_state(2, np.uint64) >> 2).tolist()
         prefetcher, checking = None, settings.checking
-        tags = build_tags(geometry, self.starter(settings.replacement), seeds[0], checking)
+        owner = None if settings.shared else core
+        tags = build_tags(geometry, self.starter(settings.replacement, owner), seeds[0], checking)
         self.hooks += [(f"{name}.replacement", hook) for hook in tags.hooks()]
         if settings.prefetcher:
-            starter = self.starter(settings.prefetcher)
+            starter = self.starter(settings.prefetcher, owner)
             running = starter.start(seeds[1], **{key: getattr(geometry, key) for key in GEOMETRY})
             prefetcher = prefetcher_hook(starter.policy, running, checking)
             self.hooks.append((f"{name}.prefetcher", prefetcher))

@@ -34,7 +34,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
         settings,
         traits.registers,
         wiring.seed ^ number << 32,
-        wiring.starter(settings.branch_predictor),
+        wiring.starter(settings.branch_predictor, number),
     )
     wiring.hooks += [("core.branch_predictor", hook) for hook in predictor.hooks()]
     units = ["multiply", "divide", "float", "float_divide"]
@@ -113,7 +113,7 @@ def _build_skipper(wiring: Wiring, number: int) -> state.Skipper:
     machine, settings = wiring.machine, wiring.machine.skip
     if not settings:
         return state.Skipper(policy=ABSENT, load=ABSENT, gap=ENDLESS)
-    starter = wiring.starter(settings.policy)
+    starter = wiring.starter(settings.policy, number)
     if reason := starter.policy.unsuited(machine):
         raise InputError(f"skip.policy = {settings.policy} cannot work: {reason}")
     if not machine.caches:
