@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from simulator.errors import InputError
 from simulator.machine.branches import CHAMPSIM_PREDICTORS
 from simulator.machine.core import UOP_CACHE_WAYS
-from simulator.plugins.registry import registered
 from simulator.settings.units import parse_bytes
 
 PRIVATE_PARTS = ["DIB", "L1I", "L1D", "L2C", "ITLB", "DTLB", "STLB", "PTW"]
@@ -19,9 +18,11 @@ SIGNATURE = {*PRIVATE_PARTS, "LLC", "ooo_cpu", "physical_memory", "virtual_memor
 SIGNATURE |= {"executable_name", "block_size", "page_size", "rob_size", "branch_predictor"}
 LABELS = {"name", "executable_name", "heartbeat_frequency"}  # which change no result
 MOST_WALKERS, MOST_MSHRS = 64, 1024
+DPC4_CORE = {"rob_size": 576, "register_file_size": 288}
 
 PREFETCHERS = {"next_line": "champsim-next-line", "ip_stride": "champsim-ip-stride"}
 PREFETCHERS |= {"berti": "berti", "pythia": "pythia", "spp_dev": "spp"}
+PREFETCH_QUEUES = {"L1I": 32, "L1D": 8, "L2C": 16, "LLC": 32}
 REPLACEMENTS = {name: name for name in ("lru", "srrip", "drrip", "ship", "random")}
 
 # Keys that become no setting, each with the value of ChampSim's that our model stands for.
@@ -34,10 +35,10 @@ ASSUMED: dict[str, dict[str, Any]] = {
     "ooo_cpu": {"decode_buffer_size": 32, "dispatch_buffer_size": 32, "sq_width": 2}
     | {"execute_latency": 0},
     "DIB": {"window_size": 16},
-    "L1I": _L1 | {"pq_size": 32},
-    "L1D": _L1 | {"pq_size": 8},
-    "L2C": _LOWER | {"pq_size": 16},
-    "LLC": _LOWER | {"pq_size": 32},
+    "L1I": _L1,
+    "L1D": _L1,
+    "L2C": _LOWER,
+    "LLC": _LOWER,
     "ITLB": _L1_TLB,
     "DTLB": _L1_TLB,
     "STLB": _LOWER | _TLB,
@@ -139,7 +140,7 @@ def _translate(values: dict[str, Any]) -> Imported:
         "cores": cores,
         "core": _core(core, parts["DIB"]) | {"frequency": round(megahertz * 10**6)},
         **core.module("branch_predictor", "hashed_perceptron", CHAMPSIM_PREDICTORS),
-        "tlb": _tlb(parts, page),
+        "tlb": _tlb(parts, page, _is_dpc4(root, core)),
         **caches,
         "memory": {"page_mapping": "first-touch"},
         "dram": _dram(parts["physical_memory"], line) | {"controller_latency": f"{way_to_dram}fs"},
@@ -153,6 +154,12 @@ def _translate(values: dict[str, Any]) -> Imported:
     unlike = [n for n, cpu in enumerate(cpus[:cores]) if _unnamed(cpu) != _unnamed(cpus[0])]
     used = (cores - 1) // -(-cores // len(cpus))  # the last entry that some core is made from
     return Imported(settings, ignored + [f"ooo_cpu[{n}]" for n in unlike if n <= used])
+
+
+def _is_dpc4(root: _Part, core: _Part) -> bool:
+    """DPC-4's fork has the same keys, but mended page tables. Its names or its core show it."""
+    named = re.match(r"dpc|\d+c\.", str(root.values.get("executable_name")), re.IGNORECASE)
+    return bool(named) or DPC4_CORE.items() <= core.values.items()
 
 
 def _unnamed(value: Any) -> Any:
@@ -221,9 +228,6 @@ def _caches(
 ) -> tuple[dict[str, Any], int]:
     """The caches, and the last one's fill latency."""
     defaults = {"L1I": (64, 8), "L1D": (128, 12), "L2C": (1024, 8), "LLC": (2048 * cores, 16)}
-    prefetchers = {"no": None} | {
-        theirs: ours for theirs, ours in PREFETCHERS.items() if ours in registered("prefetcher")
-    }
     caches, fill = {}, 0
     for name, (theirs, geometry) in zip(("l1i", "l1d", "l2", "l3"), defaults.items(), strict=True):
         part = parts[theirs]
@@ -236,22 +240,23 @@ def _caches(
             "latency": array.lookup + (3 if name.startswith("l1") else 1 + fill),
             "mshrs": array.mshrs,
             "replacement": part.module("replacement", "lru", REPLACEMENTS),
-            "prefetcher": part.module("prefetcher", "no", prefetchers),
+            "prefetcher": part.module("prefetcher", "no", {"no": None} | PREFETCHERS),
         }
         fill = array.fill
         if cache["replacement"] == "lru" and name != "l1i":
             cache["write_hits_promote"] = False
         if cache["prefetcher"] == PREFETCHERS["ip_stride"]:
             cache["prefetcher"] = {"name": cache["prefetcher"], "page": page}
-        if cache["prefetcher"]:  # ours see physical addresses
-            part.values.setdefault("virtual_prefetch", name == "l1i")
-            part.assumed["virtual_prefetch"] = False
+        if cache["prefetcher"]:
+            virtual = part.take("virtual_prefetch", name == "l1i")
+            cache["prefetch_across_pages"] = "translate" if virtual else "physical"
+            cache["prefetch_queue"] = part.number("pq_size", PREFETCH_QUEUES[theirs])
         else:
             part.read |= {"virtual_prefetch", "prefetch_as_load", "prefetch_activate", "pq_size"}
     return caches, fill
 
 
-def _tlb(parts: dict[str, _Part], page: int) -> dict[str, Any]:
+def _tlb(parts: dict[str, _Part], page: int, is_dpc4: bool) -> dict[str, Any]:
     first, second = _array(parts["DTLB"], 16, 4, page), _array(parts["STLB"], 256, 12, page)
     parts["DTLB"].read -= {"latency", "hit_latency", "fill_latency", "mshr_size"}
     parts["ITLB"].assumed |= {"sets": first.sets, "ways": first.ways}  # ours are alike
@@ -260,6 +265,7 @@ def _tlb(parts: dict[str, _Part], page: int) -> dict[str, Any]:
     if second.mshrs > MOST_WALKERS:
         parts["STLB"].values["mshr_size"] = second.mshrs
         parts["STLB"].read.remove("mshr_size")
+    fault = parts["virtual_memory"].number("minor_fault_penalty", 200, 0)
     return {
         "page": page,
         "l1_entries": first.sets * first.ways,
@@ -267,13 +273,13 @@ def _tlb(parts: dict[str, _Part], page: int) -> dict[str, Any]:
         "l2_entries": second.sets * second.ways,
         "l2_ways": second.ways,
         "l2_latency": second.lookup + second.fill,
-        "walk": "per-page",
+        "walk": "radix" if is_dpc4 else "per-page",
         "walkers": min(second.mshrs, MOST_WALKERS),
         "walk_caches": [
             walker.number(f"pscl{level}_set", sets) * walker.number(f"pscl{level}_way", ways)
             for level, (sets, ways) in walk_caches.items()
         ],
-        "fault_latency": 2 * parts["virtual_memory"].number("minor_fault_penalty", 200, 0),
+        "fault_latency": fault if is_dpc4 else 2 * fault,
     }
 
 

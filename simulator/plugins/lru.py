@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from simulator.compiler import Struct, Table, Vector
+from simulator.compiler import Struct, Vector
 from simulator.compiler.checking import WideArray
 from simulator.compiler.structs import array_hint
 
@@ -21,86 +21,100 @@ class LruTable(Struct):
 
     sets: Final[int]
     ways: Final[int]
-    uses: int = 0
-    keys: Table[np.int64]  # those of the entries, side by side for a quick search
-    last_use: Table[np.int64]  # 0 in an empty way
-    likely_way: Vector[np.int32]  # by a hash of the key, where it was last seen
+    # An entry's slot is `set * ways + way`. So that a wide set costs no more than a narrow one, the
+    # valid slots are chained by a hash of their keys, and each set's are in a ring by their use.
+    keys: Vector[np.int64]
+    buckets: Vector[np.int32]
+    chain: Vector[np.int32]
+    oldest: Vector[np.int32]  # by set; empty ways come first
+    newer: Vector[np.int32]
+    older: Vector[np.int32]
     # Each subclass gives the types of these.
     entries: Any
     blank: Any  # one entry, as it starts
 
     def find(self, key: int) -> Any:
         """The key's entry, which becomes the most recent, or None."""
-        index = self.set_of(key)
-        way = self._way_of(index, key)
-        if way < 0:
+        index, slot = self.set_of(key), self._slot_of(key)
+        if slot < 0:
             return None
-        self._use(index, way)
-        return self.entries[index, way]
+        self._use(index, slot)
+        return self.entries[index, slot - index * self.ways]
 
     def peek(self, key: int) -> Any:
         """As `find`, but the order stays as it is."""
-        index = self.set_of(key)
-        way = self._way_of(index, key)
-        if way < 0:
+        index, slot = self.set_of(key), self._slot_of(key)
+        if slot < 0:
             return None
-        return self.entries[index, way]
+        return self.entries[index, slot - index * self.ways]
 
     def insert(self, key: int) -> Any:
         """A fresh entry for the key, in place of its own or else of the least recent."""
-        index = self.set_of(key)
-        way = self._way_of(index, key)
-        if way < 0:
-            way = self._oldest(index)
-        self._use(index, way)
-        self.keys[index, way], self.likely_way[self._hash(key)] = key, way
-        self.entries[index, way] = self.blank[0]
-        entry = self.entries[index, way]
+        index, slot = self.set_of(key), self._slot_of(key)
+        if slot < 0:
+            slot, bucket = self.oldest[index], self._hash(key)
+            if self.entries[index, slot - index * self.ways].valid:
+                self._unchain(slot)
+            self.keys[slot], self.chain[slot], self.buckets[bucket] = (
+                key,
+                self.buckets[bucket],
+                slot,
+            )
+        self._use(index, slot)
+        self.entries[index, slot - index * self.ways] = self.blank[0]
+        entry = self.entries[index, slot - index * self.ways]
         entry.key, entry.valid = key, True
         return entry
 
     def victim(self, key: int) -> Any:
         """The entry of another key that `insert` would replace, or None."""
         index = self.set_of(key)
-        way = self._oldest(index)
-        if self.last_use[index, way] == 0 or self._way_of(index, key) >= 0:
+        entry = self.entries[index, self.oldest[index] - index * self.ways]
+        if not entry.valid or self._slot_of(key) >= 0:
             return None
-        return self.entries[index, way]
+        return entry
 
     def remove(self, key: int) -> None:
         """Empty the key's way, if it has one."""
-        index = self.set_of(key)
-        way = self._way_of(index, key)
-        if way >= 0:
-            self.last_use[index, way] = 0
-            self.entries[index, way] = self.blank[0]
+        index, slot = self.set_of(key), self._slot_of(key)
+        if slot >= 0:
+            self._unchain(slot)
+            self._use(index, slot)
+            self.oldest[index] = slot  # in a ring, that is where the newest is
+            self.entries[index, slot - index * self.ways] = self.blank[0]
 
     def set_of(self, key: int) -> int:
         return key % self.sets if self.sets & (self.sets - 1) else key & (self.sets - 1)
 
     def _hash(self, key: int) -> int:
-        return (key ^ key >> 7 ^ key >> 17) & (len(self.likely_way) - 1)
+        folded = (key ^ key >> 31) & (2**31 - 1)
+        return (folded * 0x9E3779B1 & (2**32 - 1)) * len(self.buckets) >> 32
 
-    def _way_of(self, index: int, key: int) -> int:
-        way = self.likely_way[self._hash(key)]
-        if self.keys[index, way] == key and self.last_use[index, way]:
-            return way
-        for way in range(self.ways):
-            if self.keys[index, way] == key and self.last_use[index, way]:
-                self.likely_way[self._hash(key)] = way
-                return way
-        return -1
+    def _slot_of(self, key: int) -> int:
+        slot = self.buckets[self._hash(key)]
+        while slot >= 0 and self.keys[slot] != key:
+            slot = self.chain[slot]
+        return slot
 
-    def _oldest(self, index: int) -> int:
-        oldest, when = 0, self.last_use[index, 0]
-        for way in range(1, self.ways):
-            if self.last_use[index, way] < when:
-                oldest, when = way, self.last_use[index, way]
-        return oldest
+    def _unchain(self, slot: int) -> None:
+        bucket = self._hash(self.keys[slot])
+        before = self.buckets[bucket]
+        if before == slot:
+            self.buckets[bucket] = self.chain[slot]
+            return
+        while self.chain[before] != slot:
+            before = self.chain[before]
+        self.chain[before] = self.chain[slot]
 
-    def _use(self, index: int, way: int) -> None:
-        self.uses += 1
-        self.last_use[index, way] = self.uses
+    def _use(self, index: int, slot: int) -> None:
+        oldest, older, newer = self.oldest[index], self.older[slot], self.newer[slot]
+        if slot == oldest:
+            self.oldest[index] = newer
+        elif newer != oldest:
+            self.newer[older], self.older[newer] = newer, older
+            newest = self.older[oldest]
+            self.newer[newest] = self.older[oldest] = slot
+            self.older[slot], self.newer[slot] = newest, oldest
 
 
 @functools.cache
@@ -109,12 +123,16 @@ def _table_class(entries: Any, blank: Any) -> Any:
 
 
 def build_lru_table(blank: Any, sets: int, ways: int) -> Any:
+    slots = np.arange(sets * ways, dtype=np.int32).reshape(sets, ways)
     arrays = {
         "entries": np.zeros((sets, ways), blank.dtype),
         "blank": blank.reshape(1),
-        "keys": np.zeros((sets, ways), np.int64),
-        "last_use": np.zeros((sets, ways), np.int64),
-        "likely_way": np.zeros(4 << (sets * ways).bit_length(), np.int32),
+        "keys": np.zeros(sets * ways, np.int64),
+        "buckets": np.full(8 * sets * ways, -1, np.int32),
+        "chain": np.zeros(sets * ways, np.int32),
+        "oldest": slots[:, 0].copy(),
+        "newer": np.roll(slots, -1, axis=1).ravel(),
+        "older": np.roll(slots, 1, axis=1).ravel(),
     }
     arrays["entries"][...] = blank
     cls = _table_class(array_hint(arrays["entries"]), array_hint(arrays["blank"]))

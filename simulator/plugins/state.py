@@ -122,6 +122,8 @@ def _blank_record(fields: dict[str, State], policy: Any, first: Any = ()) -> Any
         if any(map(callable, sizes)) or _is_record(field.dtype):
             raise PolicyError(f"the field {name!r} must hold numbers, in a shape that is fixed")
         values[name] = np.asarray(field.initial(policy))
+        if values[name].ndim and values[name].dtype == np.bool_:  # which numba cannot nest
+            values[name] = values[name].view(np.uint8)
     layout = [*first, *((name, value.dtype, value.shape) for name, value in values.items())]
     blank = np.zeros((), np.dtype(layout, align=True))
     for name, value in values.items():
