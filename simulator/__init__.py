@@ -12,7 +12,7 @@ from simulator.files import atomic_output
 from simulator.hdf5 import Hdf5Output, open_hdf5
 from simulator.machine.machine import Machine
 from simulator.miss_stream import MissStream
-from simulator.mixes import simulate_mix
+from simulator.mixes import random_mixes, simulate_mix
 from simulator.power.activity import SampleMeter
 from simulator.profiling import Profile, profile
 from simulator.results.counts import Counts
@@ -49,6 +49,7 @@ __all__ = [
     "open_hdf5",
     "predict_branches",
     "profile",
+    "random_mixes",
     "read_ahead",
     "simulate",
     "simulate_mix",

@@ -42,6 +42,9 @@ class MissStream(Source):
     def files(self) -> list[Path]:
         return [path for source in self.simulation.sources for path in source.files()]
 
+    def again(self) -> None:
+        return None
+
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         if self.simulation.finished.triggered:
             raise InputError(f"{self.name} can be read only once; save it to a file first")
@@ -57,6 +60,8 @@ class MissStream(Source):
         if self.simulation.options.warmup:  # otherwise records before the first step count too
             measured = sent["position"] > self.simulation.phases.warm_end
             sent = {name: column[measured] for name, column in sent.items()}
+        in_time = self.simulation.phases.before_end(sent)
+        sent = {name: column[in_time] for name, column in sent.items()}
         asids = np.array([core.asid for core in self.simulation.chip.cores])
         kinds = np.select(
             [sent["kind"] == WRITE, sent["kind"] == WRITEBACK],

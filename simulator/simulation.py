@@ -1,6 +1,5 @@
 """Puts a run together, and drives it. The outer loop is SimPy, with the engine as one process."""
 
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from simulator.analysis.policies import PolicyMeter
 from simulator.driver.branches import BranchMeter
 from simulator.driver.collect import collect_result
 from simulator.driver.fork import check_fork, take_over
-from simulator.driver.meters import DramMeter, MeshMeter
+from simulator.driver.meters import DramMeter, MeshMeter, MixMeter
 from simulator.driver.options import Options
 from simulator.driver.recorders import AccessLog, Intervals
 from simulator.driver.run import Run
@@ -46,8 +45,7 @@ class Simulation(Run):
         self._aborted = False
         self._attach_observers()
         self.driver.open([checked.fast_forward] * len(self.chip.cores))
-        weak = weakref.proxy(self)
-        self.process(self.phases.drive(lambda: weak.counts()))
+        self.process(self.phases.drive())
 
     def _attach_observers(self) -> None:
         machine, options, meters = self.machine, self.options, self.meters
@@ -58,6 +56,7 @@ class Simulation(Run):
         meters += [Intervals(self, options.interval)] if options.interval else []
         meters += [AccessLog(self, options.log_accesses)] if options.log_accesses else []
         meters += [PolicyMeter(self, name) for name in machine.caches]
+        meters += [MixMeter(self)] if len(self.sources) > 1 else []
         meters += oracle_meters(self, Simulation)
         meters += [MissCauses(self, name) for name in machine.caches if options.miss_causes]
         meters += [PcMeter(self)] if options.profile or options.top_pcs else []
@@ -122,6 +121,8 @@ class Simulation(Run):
         if not self.chip.ordered:  # in which case nothing is in flight
             self.driver.come_to_rest()
         for core, feed in zip(self.chip.cores, self.driver.feeds, strict=True):
+            if core.number in self.phases.mix.measured:
+                continue
             steps = min(parse_count(instructions), self.phases.ends[core.number] - core.position)
             feed.skip(core.position, steps)
             core.position += steps

@@ -81,6 +81,9 @@ class Trace(Source):
     def order(self) -> Iterator[Turns] | None:
         return self.records.order()
 
+    def again(self) -> Source | None:
+        return None if self.file.is_pipe else self
+
     def files(self) -> list[Path]:
         return self.records.files() or [self.file.path]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from policies.replacement.brrip import Brrip
 from simulator import InputError
-from simulator.plugins import WRITEBACK, Access, counter, per_set, register, setting
+from simulator.plugins import WRITEBACK, Access, counter, per_set, setting, table
 
 STATIC, FOLLOWER, BIMODAL = 1, 0, -1  # each is also what a miss there adds to the selector
 
@@ -18,8 +18,11 @@ class Drrip(Brrip):
     ignores_repeated_hits = True
 
     side = per_set(np.int8, FOLLOWER, bits=0)  # wired, not stored
-    selector = register(
-        lambda self: 2 ** (self.selector_bits - 1) - 1, bits=lambda self: self.selector_bits
+    selector = table(
+        np.int64,
+        lambda self: self.cores,
+        lambda self: 2 ** (self.selector_bits - 1) - 1,
+        bits=lambda self: self.selector_bits,
     )
     bimodal_fills = counter()
 
@@ -35,11 +38,17 @@ class Drrip(Brrip):
         self.side[number * stretch + number % stretch] = STATIC
         self.side[number * stretch + (number + stretch // 2) % stretch] = BIMODAL
 
+    def on_hit(self, access: Access) -> None:
+        """A write-back is no sign of reuse, so hit or miss, it is placed as SRRIP places a fill."""
+        self.rrpv[access.set, access.way] = self.distant() - 1 if access.kind == WRITEBACK else 0
+
     def on_fill(self, access: Access) -> None:
+        if access.kind == WRITEBACK:
+            self.on_hit(access)
+            return
         side, top = self.side[access.set], (1 << self.selector_bits) - 1
-        if access.kind != WRITEBACK:
-            self.selector = min(max(self.selector + side, 0), top)
-        if side == BIMODAL or (side == FOLLOWER and self.selector > top // 2):
+        selector = self.selector[access.core] = min(max(self.selector[access.core] + side, 0), top)
+        if side == BIMODAL or (side == FOLLOWER and selector > top // 2):
             self.bimodal_fills += 1
             self.rrpv[access.set, access.way] = self.bimodal()
         else:

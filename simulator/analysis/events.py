@@ -20,7 +20,7 @@ class Lookups(Struct):
     position: Vector[np.int64]
     kind: Vector[np.int64]
     pc: Vector[np.int64]
-    measured: Vector[np.bool_]  # False during the warm-up of the core that caused it
+    measured: Vector[np.bool_]  # False outside the measured region of the core that caused it
 
 
 def copies_of(run: Run, cache: str) -> int:
@@ -36,6 +36,7 @@ def watch_lookups(
     line_shift = np.uint64(run.machine.caches[cache].line.bit_length() - 1)
     asids = np.array([core.asid for core in run.chip.cores])
     last_unmeasured = options.fast_forward + options.warmup if options.warmup else -1
+    before_end = run.phases.before_end
 
     def describe(rows: Events) -> Lookups:
         return Lookups(
@@ -46,7 +47,7 @@ def watch_lookups(
             position=rows["position"],
             kind=rows["kind"],
             pc=rows["pc"],
-            measured=rows["position"] > last_unmeasured,
+            measured=(rows["position"] > last_unmeasured) & before_end(rows),
         )
 
     def split(rows: Events) -> None:

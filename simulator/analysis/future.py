@@ -133,6 +133,8 @@ def _departures(run: Run, name: str) -> Iterator[str]:
         yield "the order of an out-of-order core's look-ups depends on timing"
     if caches[name].shared and len(cores) > 1:
         yield "the order of the cores' look-ups depends on timing"
+    if run.phases.repeats:
+        yield "how far a finished program goes on depends on timing"
     for other, settings in caches.items():
         if settings.prefetcher and other[:2] < name[:2]:
             yield f"which prefetches {other} drops depends on timing"
@@ -201,7 +203,7 @@ class OracleMeter(Meter):
             for other, cache in caches.items()
             if other == name or other[:2] > name[:2]
         }
-        region = ("fast_forward", "warmup", "limit", "ignore_sizes", "seed")
+        region = ("fast_forward", "warmup", "limit", "run_once", "ignore_sizes", "seed")
         rehearsal = self.new_run(
             run.sources,
             run.machine.model_copy(update=plain),

@@ -17,6 +17,7 @@ from simulator.engine.core.profiler import (
     settle_now,
     start_profile,
 )
+from simulator.engine.core.state import Core
 from simulator.errors import InputError
 from simulator.results.counts import CYCLE_CAUSES
 from simulator.results.profile import by_function_and_line
@@ -36,6 +37,16 @@ class PcMeter(Meter):
             raise InputError("a profile is of one program, not of a mix")
         for core in run.chip.cores:
             start_profile(core)
+        self.closed: dict[int, Rows] = {}
+
+    def after_measuring(self, core: Core) -> None:
+        self.closed[core.number] = self._core_rows(core).copy()
+
+    def _core_rows(self, core: Core) -> Rows:
+        if core.number in self.closed:
+            return self.closed[core.number]
+        settle_now(self.run.chip, core)
+        return core.profiler.rows[: core.profiler.index.count]
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         options = self.run.options
@@ -50,8 +61,7 @@ class PcMeter(Meter):
         parts = [np.zeros((0, MISSES + len(self.run.machine.caches)), np.int64)]
         for core in self.run.chip.cores:
             if core.asid == asid and self.run.phases.start:
-                settle_now(self.run.chip, core)
-                parts.append(core.profiler.rows[: core.profiler.index.count])
+                parts.append(self._core_rows(core))
         rows = np.concatenate(parts)
         pcs, index = np.unique(rows[:, PC].view(np.uint64), return_inverse=True)
         total = np.zeros((len(pcs), rows.shape[1]), np.int64)

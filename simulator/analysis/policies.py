@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from simulator.driver.run import Meter, Run
+from simulator.engine.core.state import Core
 from simulator.plugins.policy import read_counters, storage_bits
 from simulator.results.definitions import Statistic
 
@@ -32,7 +33,11 @@ class PolicyMeter(Meter):
     def __init__(self, run: Run, name: str) -> None:
         super().__init__(run)
         self.name = name
-        self.first_copy = next(running_policies(run, name))
+        self.copies, self.shared = (
+            list(running_policies(run, name)),
+            run.machine.caches[name].shared,
+        )
+        self.first_copy = self.copies[0]
         self.storage = {
             f"{name}.{role}.storage_bits": sum(map(storage_bits, policies))
             for role, policies in self.first_copy.items()
@@ -44,11 +49,16 @@ class PolicyMeter(Meter):
         ]
 
     def counters(self) -> dict[str, Any]:
+        return self._read(self.first_copy) if self.shared else {}
+
+    def core_counters(self, core: Core) -> dict[str, Any]:
+        return {} if self.shared else self._read(self.copies[core.number])
+
+    def _read(self, copy: dict[str, list[Any]]) -> dict[str, Any]:
         totals = dict.fromkeys(self.counted, 0)
-        for copy in running_policies(self.run, self.name) if totals else ():
-            for role, policies in copy.items():
-                for counter, value in (item for p in policies for item in read_counters(p).items()):
-                    totals[f"{self.name}.{role}.{counter}"] += value
+        for role, policies in copy.items() if totals else ():
+            for counter, value in (item for p in policies for item in read_counters(p).items()):
+                totals[f"{self.name}.{role}.{counter}"] += value
         return totals
 
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:

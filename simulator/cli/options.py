@@ -43,6 +43,9 @@ Functional = Annotated[bool, Option("--functional", help="Counts only, with no t
 FastForward = Annotated[int, count_option("Instructions per thread to pass over first.")]
 Warmup = Annotated[int, count_option("Then so many to simulate but not count.")]
 Limit = Annotated[int | None, count_option("Then so many to measure.")]
+RunOnce = Annotated[
+    bool, Option("--run-once", help="In a mix, let a finished program's cores fall idle.")
+]
 IgnoreSizes = Annotated[bool, Option("--ignore-sizes", help="Never split an access across lines.")]
 MissCauses = Annotated[
     bool, Option("--miss-causes", help="Split misses into compulsory, capacity and conflict.")

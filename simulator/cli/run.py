@@ -32,6 +32,7 @@ def command(
     fast_forward: options.FastForward = 0,
     warmup: options.Warmup = 0,
     limit: options.Limit = None,
+    run_once: options.RunOnce = False,
     ignore_sizes: options.IgnoreSizes = False,
     format: options.Format = None,
     columns: options.Columns = None,
@@ -54,6 +55,10 @@ def command(
     weighted_speedup: Annotated[
         bool, Option("--weighted-speedup", help="Also run each program alone, and compare.")
     ] = False,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="A setting that differs for the runs alone; repeatable."),
+    ] = None,
     out: options.Out = None,
     json: options.Json = False,
 ) -> None:
@@ -62,7 +67,12 @@ def command(
     programs, resolved = prepare(
         sources, machine, parsed, format, columns=columns, filtered=filtered
     )
-    inputs = input_files(programs, machine, parsed)
+    alone_on = options.parse_changes(baseline)
+    inputs = input_files(programs, machine, parsed) + input_files([], machine, alone_on)
+    if baseline and not weighted_speedup:
+        raise InputError("--baseline would have no effect without --weighted-speedup")
+    if run_once and len(programs) == 1:
+        raise InputError("--run-once would have no effect on one program")
     if out:
         check_output(out, inputs)
     if log_accesses and log_accesses.count(":") != 1:
@@ -77,6 +87,7 @@ def command(
         "fast_forward": fast_forward,
         "warmup": warmup,
         "limit": limit,
+        "run_once": run_once,
         "ignore_sizes": ignore_sizes,
         "seed": seed,
         "interval": interval,
@@ -86,7 +97,7 @@ def command(
     }
 
     if weighted_speedup:
-        result = simulate_mix(programs, resolved, **run_options)
+        result = simulate_mix(programs, resolved, alone_on or None, **run_options)
     else:
         simulation = Simulation(programs, resolved, **run_options)
         with ProgressLine() as line:
@@ -102,7 +113,8 @@ def command(
 
 def show_progress(simulation: Simulation, line: ProgressLine) -> None:
     options, cores = simulation.options, simulation.chip.cores
-    steps = sum(core.position - options.fast_forward for core in cores)
+    steps = sum(map(min, (core.position for core in cores), simulation.phases.mix.last_steps))
+    steps -= options.fast_forward * len(cores)
     of_sources = min(source.progress() or 0 for source in simulation.sources)
     of_limit = steps / len(cores) / (options.warmup + options.limit) if options.limit else 0
     line.show(f"{steps / 1e6:,.0f} M instructions", max(of_sources, of_limit), steps / 1e6)

@@ -43,6 +43,7 @@ def command(
     fast_forward: options.FastForward = 0,
     warmup: options.Warmup = 0,
     limit: options.Limit = None,
+    run_once: options.RunOnce = False,
     ignore_sizes: options.IgnoreSizes = False,
     format: options.Format = None,
     columns: options.Columns = None,
@@ -51,8 +52,19 @@ def command(
         str | None, Option(metavar="N", help="Also keep statistics every N instructions.")
     ] = None,
     weighted_speedup: Annotated[
-        bool, Option("--weighted-speedup", help="Also run each program of a mix alone.")
+        bool,
+        Option("--weighted-speedup", help="Also run each program of a mix alone, on the baseline."),
     ] = False,
+    mixes: Annotated[
+        int | None, Option(metavar="N", min=1, help="Run N random mixes of the sources.")
+    ] = None,
+    mix_size: Annotated[
+        int | None, Option(metavar="N", min=1, help="Programs in each. [default: one a core]")
+    ] = None,
+    mix_seed: Annotated[int, Option(min=0, help="Seeds the drawing of mixes.")] = 0,
+    weights: Annotated[
+        str | None, Option(metavar="FILE.csv", help="SimPoint weights: benchmark,trace,weight.")
+    ] = None,
     sample: Annotated[
         bool, Option("--sample", help="Estimate each run from representative slices.")
     ] = False,
@@ -88,7 +100,7 @@ def command(
     flags = {name: value for name, value in typed.items() if name in plain}
     experiment = _experiment(sources, flags | {k: v for k, v in parsed.items() if v})
     sweep = experiment.sweep()
-    if baseline and not experiment.out:
+    if baseline and not (experiment.out or experiment.weighted_speedup):
         raise InputError("--baseline would have no effect: only --out writes a report")
     if dry_run:
         labels = [run.labels for run in sweep.runs]

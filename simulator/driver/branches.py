@@ -5,6 +5,7 @@ from typing import Any
 
 from simulator.driver.run import Meter, Run
 from simulator.engine.core.predictor import Predictor
+from simulator.engine.core.state import Core
 from simulator.plugins.policy import read_counters, storage_bits
 from simulator.records import BranchKind
 from simulator.results.definitions import Statistic
@@ -61,8 +62,8 @@ class BranchMeter(Meter):
         front_ends = [core.front_end for core in run.chip.cores]
         self.predictors = [each.predictor for each in front_ends if each.predicts]
 
-    def counters(self) -> dict[str, Any]:
-        return branch_counters(self.predictors)
+    def core_counters(self, core: Core) -> dict[str, Any]:
+        return branch_counters([core.front_end.predictor] * core.front_end.predicts)
 
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
         if "branch_mispredictions" not in stats:

@@ -66,7 +66,8 @@ def _notes(run: Run, counts: Counts, timed: bool) -> Iterator[str]:
     for feed, measured in zip(run.driver.feeds, counts.per_core, strict=True):
         if feed.source not in run.sources:
             yield f"{feed.source.name} has more threads than cores, so they took turns."
-        if feed.exhausted and (options.warmup or options.fast_forward) and not measured["steps"]:
+        ended = feed.exhausted or run.phases.mix.last_steps[feed.core.number] < run.phases.end
+        if ended and (options.warmup or options.fast_forward) and not measured["steps"]:
             yield f"A thread of {feed.source.name} ended before the measured region began."
-        elif feed.exhausted and measured["steps"] < (options.limit or 0):
+        elif ended and measured["steps"] < (options.limit or 0):
             yield f"A thread of {feed.source.name} ended before the limit."

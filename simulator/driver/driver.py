@@ -131,13 +131,17 @@ class Driver:
             core.control.finishing = self.feeds[core.number].exhausted
         self.chip.restarting = True
 
+    def idle_until(self, core: Core, time: int) -> None:
+        """For a core that has stopped."""
+        wait = -((time_of_core(core) - time) // core.clock.period)
+        core.cycle, core.free_slots = core.cycle + wait, 0
+        core.counts.cycles[IDLE if self.chip.timed else UNTIMED] += wait
+
     def end_warmup(self) -> None:
         """With all at rest: start every core at the same time, and forget what was prefetched."""
         start = max(map(time_of_core, self.chip.cores))
         for core in self.chip.cores:
-            wait = -((time_of_core(core) - start) // core.clock.period)
-            core.cycle, core.free_slots = core.cycle + wait, 0
-            core.counts.cycles[IDLE if self.chip.timed else UNTIMED] += wait
+            self.idle_until(core, start)
             for cache in core.caches:
                 if cache.prefetches:
                     cache.lines[:, PREFETCHED] = False

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from simulator.driver.repeats import free_running, laps
 from simulator.engine.core.state import Core
 from simulator.errors import InputError
 from simulator.plugins.source import Source
@@ -77,15 +78,28 @@ class Feed:
     def skip(self, position: int, steps: int) -> None:
         if self.source.seeks and steps > SEEK_BEYOND:
             return self.open(position + steps)
+        # Taking the first block now leaves no chain of generators behind.
+        self.load(next(skip_steps(self._unread(), self.source.traits, steps), None) or EMPTY)
+
+    def go_on(self) -> None:
+        """Read on to the thread's end, and then from its start for ever, if the source allows.
+
+        A live program starts again at once, so that its outcomes stay those of what was measured.
+        """
+        again = self.source.again()
+        repeats = laps(again, self.thread) if again else iter(())
+        if self.source.reads_ahead:
+            unread = self._unread()
+            repeats = itertools.chain(unread, read_ahead(repeats, self.reader, self.blocks_ahead))
+        self._blocks, self.exhausted = free_running(repeats), False
+        self.load(EMPTY)
+
+    def _unread(self) -> Iterator[Block]:
         rest = self._block[self.core.records.cursor : self.core.records.length]
         if self.core.records.done:
             rest = dataclasses.replace(rest, address=rest.address.copy())
             rest.address[0] -= np.uint64(self.core.records.done)
-        # Taking the first block now leaves no chain of generators behind.
-        first = next(
-            skip_steps(itertools.chain([rest], self._blocks), self.source.traits, steps), None
-        )
-        self.load(first or EMPTY)
+        return itertools.chain([rest], self._blocks)
 
     def refill(self) -> bool:
         """False at the end of the thread."""

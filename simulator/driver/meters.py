@@ -1,9 +1,15 @@
 """Meters: the parts of a result that belong to the whole chip rather than to a core."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from simulator.driver.run import Meter
 from simulator.results import dram, mesh
+from simulator.results.definitions import Statistic
+
+STATISTICS = [
+    Statistic("unmeasured_steps", "Steps that a mix's programs took after they had been measured")
+]
 
 
 class DramMeter(Meter):
@@ -29,6 +35,29 @@ class DramMeter(Meter):
         settings = self.run.machine.dram
         assert settings
         return dram.statistics(counts, settings) if "cycles" in stats else {}
+
+
+class MixMeter(Meter):
+    def counters(self) -> dict[str, Any]:
+        ends = zip(self.run.chip.cores, self.run.phases.mix.last_steps, strict=True)
+        return {"unmeasured_steps": sum(max(core.position - last, 0) for core, last in ends)}
+
+    def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
+        return {"unmeasured_steps": counts["unmeasured_steps"]}
+
+    def details(self, counts: dict[str, Any]) -> dict[str, Any]:
+        return {"program_of_core": [core.asid for core in self.run.chip.cores]}
+
+    def notes(self) -> Iterator[str]:
+        phases = self.run.phases
+        if self.counters()["unmeasured_steps"]:
+            yield (
+                "Programs that finished first went on, unmeasured. Figures of the whole chip, such "
+                "as DRAM's and energy, include that work."
+            )
+        for feed in self.run.driver.feeds:
+            if feed.core.number in phases.mix.going_on and feed.exhausted:
+                yield f"{feed.source.name} could not start again, so its core fell idle."
 
 
 class MeshMeter(Meter):

@@ -18,6 +18,7 @@ class Options(Settings):
     fast_forward: Count = setting(0, "Steps passed over", le=MOST_STEPS)
     warmup: Count = setting(0, "Steps then simulated but not counted", le=MOST_STEPS)
     limit: Count | None = setting(None, "Steps then measured", le=MOST_STEPS)
+    run_once: bool = setting(False, "In a mix, a finished program leaves its cores idle")
     ignore_sizes: bool = setting(False, "Never split an access across lines")
     seed: int = setting(0, "Seeds every random choice", ge=0, lt=2**63)
     interval: Count | None = setting(None, "Also keep statistics every so many steps", gt=0)

@@ -2,24 +2,31 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from typing import Any
 
+import numpy as np
 import simpy
+from numpy.typing import NDArray
 
 from simulator.driver.driver import Driver
+from simulator.driver.mix import Mix
 from simulator.driver.options import Options
-from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED
+from simulator.driver.watchers import Events
+from simulator.engine.chip import AT_PAUSE, AT_REST, EXHAUSTED, HALTED
 from simulator.engine.clock import NEVER
 from simulator.engine.core.profiler import restart_profile
 from simulator.engine.core.state import Core
-from simulator.results.counts import Counts, read_core, slowest_time, time_of_core
+from simulator.results.counts import Counts, slowest_time, time_of_core
 
 Process = Generator[simpy.Event, None, None]
 
 
 class Phases:
-    def __init__(self, driver: Driver, options: Options) -> None:
+    def __init__(self, driver: Driver, options: Options, run: Any) -> None:
+        """`run` is a weak proxy of the `Run`, which reads the counts."""
+        self._run, self.mix = run, Mix(driver, lambda core: run.close_counts(core))
+        self.repeats = len(run.sources) > 1 and not options.run_once
         self.driver, self.chip, self.options = driver, driver.chip, options
         self.env = simpy.Environment()
         self.measuring, self.finished = self.env.event(), self.env.event()
@@ -38,12 +45,16 @@ class Phases:
         for core in self.chip.cores:
             self._set_end(core, self.ends[core.number])
             restart_profile(core)
-            fresh = read_core(self.chip, core, list(self.driver.machine.caches))
             if early := warmed._warm_cores.get(core.number):
-                self._warm_cores[core.number] = fresh | early
+                self._warm_cores[core.number] = self._run.core_counts(core) | early
 
     def is_over(self, core: Core) -> bool:
-        return self.driver.feeds[core.number].exhausted or core.position >= self.end
+        ended = core.number in self.mix.measured or self.driver.feeds[core.number].exhausted
+        return ended or core.position >= self.end
+
+    def before_end(self, events: Events) -> NDArray[np.bool_]:
+        """Which events are not of a program that had been measured, and was going on."""
+        return events["position"] <= np.array(self.mix.last_steps)[events["core"]]
 
     def wait(self, core: Core, position: int, event: simpy.Event) -> None:
         heapq.heappush(self._waits[core.number], (position, next(self._arrivals), event))
@@ -52,8 +63,9 @@ class Phases:
     def resume(self) -> None:
         """Start the cores again after they have come to rest."""
         self.driver.resume([c for c in self.chip.cores if c.position < self.ends[c.number]])
+        self.mix.settle(self.is_over)
 
-    def drive(self, read_counts: Callable[[], Counts]) -> Process:
+    def drive(self) -> Process:
         env = self.env
         if self.options.warmup:
             yield from self._run_phase()
@@ -61,7 +73,7 @@ class Phases:
             yield env.timeout(max(slowest_time(self.chip) - env.now, 0))
             for core in self.chip.cores:
                 self._set_end(core, self.end)
-        counts = read_counts()
+        counts = self._run.counts()
         for core in self.chip.cores:
             if core.number not in self._warm_cores:
                 restart_profile(core)
@@ -69,6 +81,8 @@ class Phases:
         self.start = Counts(per_core, counts.chip)
         yield self.measuring.succeed()
         yield env.timeout(0)  # so that processes waiting for `measuring` run first
+        if self.repeats:
+            self.mix.begin()
         yield from self._run_phase()
         self.driver.close()
         self.finished.succeed()
@@ -83,6 +97,9 @@ class Phases:
             if reason == AT_PAUSE:
                 yield env.timeout(chip.pause - env.now)
                 continue
+            if reason == HALTED:
+                self.mix.settle(self.is_over)
+                continue
             core = chip.cores[chip.running]
             if due := self._arrive(core, reason == EXHAUSTED):
                 # Short of the pause, so that a timer fires where it would without this stop.
@@ -95,9 +112,8 @@ class Phases:
         core.control.finishing = exhausted or core.position >= self.ends[core.number]
         if core.control.finishing and self.chip.ordered and not self.start:
             # Waiting for the others to warm up would break the recorded order.
-            names = list(self.driver.machine.caches)
             if core.number not in self._warm_cores:
-                self._warm_cores[core.number] = read_core(self.chip, core, names)
+                self._warm_cores[core.number] = self._run.core_counts(core)
                 restart_profile(core)
             self.ends[core.number], core.control.finishing = self.end, self.is_over(core)
         waits, due = self._waits[core.number], []

@@ -31,7 +31,7 @@ class Run:
         self.sources = [each.for_run(machine, options.seed) for each in given]
         self.driver = Driver(self.sources, machine, options.seed, not options.ignore_sizes)
         self.driver.set_timed(not options.functional)
-        self.phases = Phases(self.driver, options)
+        self.phases = Phases(self.driver, options, weakref.proxy(self))
         self.chip, self.env = self.driver.chip, self.phases.env
         self.measuring, self.finished = self.phases.measuring, self.phases.finished
         self.meters: list[Meter] = []
@@ -107,9 +107,21 @@ class Run:
         """Raw totals since the start. Subtract two, and give the difference to `statistics`."""
         counters = [meter.counters() for meter in self.meters]
         return Counts(
-            [read_core(self.chip, core, list(self.machine.caches)) for core in self.chip.cores],
+            list(map(self.core_counts, self.chip.cores)),
             functools.reduce(dict.__or__, counters, {}),
         )
+
+    def core_counts(self, core: Core) -> dict[str, Any]:
+        """They stand still once a core of a mix has been measured."""
+        if closed := self.phases.mix.measured.get(core.number):
+            return closed
+        own = read_core(self.chip, core, list(self.machine.caches))
+        return functools.reduce(dict.__or__, (m.core_counters(core) for m in self.meters), own)
+
+    def close_counts(self, core: Core) -> dict[str, Any]:
+        for meter in self.meters:
+            meter.after_measuring(core)
+        return self.core_counts(core)
 
     def measured(self) -> Counts:
         """The counts since warm-up ended."""
@@ -139,11 +151,18 @@ class Meter:
     def after_switch(self) -> None:
         """The run is at rest, and has just gone from timed to functional, or back."""
 
+    def after_measuring(self, core: Core) -> None:
+        """A core of a mix has finished its region. What it does from now on is not to count."""
+
     def take_over(self, warmed: Run) -> None:
         """The run is a fork of another."""
 
     def counters(self) -> dict[str, Any]:
         """Running totals, as numbers or arrays. A region's are the difference of two readings."""
+        return {}
+
+    def core_counters(self, core: Core) -> dict[str, Any]:
+        """The same, for what belongs to one core. They are summed over the cores."""
         return {}
 
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:

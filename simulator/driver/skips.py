@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from simulator.driver.run import Meter
+from simulator.engine.core.state import Core
 from simulator.results.definitions import Statistic
 
 STATISTICS = [
@@ -18,9 +19,8 @@ COUNTED = ("marked", "candidates", "skipped")
 
 
 class SkipMeter(Meter):
-    def counters(self) -> dict[str, Any]:
-        skippers = [core.skipper for core in self.run.chip.cores]
-        return {f"skip.{name}": sum(getattr(each, name) for each in skippers) for name in COUNTED}
+    def core_counters(self, core: Core) -> dict[str, Any]:
+        return {f"skip.{name}": getattr(core.skipper, name) for name in COUNTED}
 
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
         marked, skips = counts["skip.marked"], bool(self.run.machine.skip)
@@ -32,9 +32,9 @@ class SkipMeter(Meter):
         return known if marked or skips else {}
 
     def notes(self) -> Iterator[str]:
-        settings, counts = self.run.machine.skip, self.counters()
-        if not settings:
+        if not (settings := self.run.machine.skip):
             return
+        counts = self.run.counts().total()
         marked, skipped = counts["skip.marked"], counts["skip.skipped"]
         allowed = settings.ratio * marked
         if not marked:

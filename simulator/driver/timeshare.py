@@ -54,6 +54,10 @@ class TimeShared(Source):
         order = self.program.order()
         return order and (Turns(turns.thread % self.threads, turns.steps) for turns in order)
 
+    def again(self) -> Source | None:
+        program = self.program.again()
+        return program and TimeShared(program, self.threads)
+
     def _merged(self, core: int) -> Iterator[Block]:
         is_own = np.arange(self.program.threads) % self.threads == core
         own = np.flatnonzero(is_own)

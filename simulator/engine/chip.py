@@ -19,7 +19,7 @@ from simulator.engine.timeline import Timeline
 
 # Why a core's turn was interrupted. The engine deals with the first three itself.
 PROCEED, YIELDED, BLOCKED = range(3)
-NEEDS_RECORDS, NEEDS_TURNS, CHECK_IN, EXHAUSTED, AT_STOP, AT_PAUSE, AT_REST = range(3, 10)
+NEEDS_RECORDS, NEEDS_TURNS, CHECK_IN, EXHAUSTED, AT_STOP, AT_PAUSE, AT_REST, HALTED = range(3, 11)
 
 LONGEST_RUN = 2**61  # 2,300 seconds; much later times would be taken for pending ones
 TOO_LONG = "the run is past the limit of 2,300 simulated seconds"

@@ -7,6 +7,7 @@ from simulator.engine.chip import (
     AT_STOP,
     BLOCKED,
     CHECK_IN,
+    HALTED,
     NEEDS_TURNS,
     PROCEED,
     YIELDED,
@@ -53,6 +54,8 @@ def advance(chip: Chip) -> int:
         elif reason != BLOCKED and not (reason == AT_STOP and core.position < core.control.stop):
             return reason
         chip.running = NONE
+        if core.control.reports_halts and core.control.stopped:
+            return HALTED
 
 
 @inlined

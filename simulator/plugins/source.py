@@ -43,6 +43,10 @@ class Source(abc.ABC):
         self.require_filtering_known()
         return self
 
+    def again(self) -> "Source | None":
+        """What a mix repeats once this has been measured, or None if it must run only once."""
+        return self
+
     def require_filtering_known(self) -> None:
         """Refuse a trace whose result depends on something that only the user can say."""
         if self.traits.filtered is None:

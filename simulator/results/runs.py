@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from simulator.errors import InputError, unknown_name
 from simulator.machine.cache import CACHES
 from simulator.results.result import Result, report_package
+from simulator.results.weights import Weights, combine, read_weights
 from simulator.results.writing import writing
 from simulator.settings.groups import flatten
 
@@ -106,6 +107,20 @@ class Runs:
             if groups and all(figures == group[0] for group in groups for figures in group):
                 yield f"varying {key} changed no figure"
 
+    def weighted(self, weights: Weights) -> "Runs":
+        """With one run for each benchmark, in place of those of its traces."""
+        shares = read_weights(weights, dict.fromkeys(o.labels["source"] for o in self.outcomes))
+        benchmarks = {trace: name for name, traces in shares.items() for trace in traces}
+        groups = collections.defaultdict(list)
+        for outcome in self.outcomes:
+            source = benchmarks.get(outcome.labels["source"], outcome.labels["source"])
+            groups[tuple((outcome.labels | {"source": source}).items())].append(outcome)
+        outcomes = []
+        for labels, parts in ((dict(key), parts) for key, parts in groups.items()):
+            own = shares.get(labels["source"])
+            outcomes += [_combined(labels, own, parts)] if own else parts
+        return dataclasses.replace(self, outcomes=outcomes)
+
     def distinguishing(self) -> list[str]:
         """The keys that tell the runs apart."""
         first = self.outcomes[0].labels
@@ -126,7 +141,8 @@ class Runs:
             if name.startswith("workload.")
             and len({each.get(name) for each in figures if not isinstance(each.get(name), str)}) > 1
         ]
-        names = ["cycles", "seconds", "ipc", "weighted_speedup", *misses, "joules"]
+        names = ["cycles", "seconds", "ipc", "weighted_speedup", "harmonic_speedup", "unfairness"]
+        names += [*misses, "joules"]
         names += ["skip.reached"] * ("skip.candidates" in known) + outcomes[:2]
         return [
             name for name in dict.fromkeys([*names, self.comparison.statistic]) if name in known
@@ -226,6 +242,21 @@ class Runs:
         except (OSError, LookupError, ValueError, TypeError) as error:
             raise InputError(f"{path} is truncated or damaged: {error}") from None
         return cls.of(Result.load(path), path.stem)
+
+
+def _combined(labels: dict[str, Any], shares: dict[str, float], parts: list[Outcome]) -> Outcome:
+    by_trace = {part.labels["source"]: part for part in parts}
+    recipe = {"parts": [{"key": part.key, **(part.recipe or {})} for part in parts]}
+    try:
+        results = []
+        for trace in shares:
+            part = by_trace.get(trace, Outcome(labels, None, "it was not run"))
+            if not part.result:
+                raise InputError(f"{trace}: {part.error}")
+            results.append(part.result)
+        return Outcome(labels, combine(labels["source"], shares, results), recipe=recipe)
+    except InputError as error:
+        return Outcome(labels, None, str(error), recipe=recipe)
 
 
 def _effects(outcome: Outcome) -> dict[str, Any]:

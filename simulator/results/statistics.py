@@ -29,7 +29,6 @@ RUN = [
     Statistic("coherence.messages", "Messages of upgrades, forwards and invalidations"),
     Statistic("coherence.forwards", "Misses served by another core's cache"),
     Statistic("coherence.writebacks", "Dirty lines written back because another core asked"),
-    Statistic("weighted_speedup", "Sum over programs of time alone over time in the mix"),
 ]
 TIME = [
     Statistic("cycles", "Cycles of the slowest core"),

@@ -8,7 +8,8 @@ from simulator.machine.cache import CACHES
 from simulator.results.text import format_table
 
 HEADLINE = ["instructions", "loads", "stores", "cycles", "seconds", "ipc", "cpi", "joules", "edp"]
-HEADLINE += ["weighted_speedup", "branch_mispredictions", "branch_mpki"]
+HEADLINE += ["weighted_speedup", "harmonic_speedup", "unfairness"]
+HEADLINE += ["branch_mispredictions", "branch_mpki"]
 HEADLINE += ["memory.reads", "memory.writes"]
 # Of a whole chip's other statistics, these are printed and the rest are left to the JSON.
 ALSO_SHOWN = re.compile(

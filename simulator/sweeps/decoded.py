@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import dataclasses
 import io
+import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -45,6 +46,8 @@ class Decoded(Source):
     starts: list[list[int]]  # the steps before each of them
     turns: list[_Frame] | None
     own_outcomes: dict[str, Any]
+    partial: bool  # it holds only the beginning
+    original: Source | None = None  # to read on from, where that may not be enough
     seeks = True
 
     def __post_init__(self) -> None:
@@ -54,7 +57,16 @@ class Decoded(Source):
         # The last frame that begins strictly before the step, as a step may span two.
         first = max(bisect.bisect_left(self.starts[thread], start) - 1, 0)
         blocks = (Block(**columns) for columns in self._read(self.frames[thread][first:]))
-        return skip_steps(blocks, self.traits, start - self.starts[thread][first])
+        whole = itertools.chain(blocks, self._beyond())
+        return skip_steps(whole, self.traits, start - self.starts[thread][first])
+
+    def _beyond(self) -> Iterator[Block]:
+        """A program of a mix goes on past its limit, by an amount that nobody knows beforehand."""
+        copied = sum(frame.rows for frame in self.frames[0])
+        for block in self.original.blocks() if self.partial and self.original else ():
+            if copied < len(block):
+                yield block[copied:]
+            copied = max(copied - len(block), 0)
 
     def order(self) -> Iterator[Turns] | None:
         return None if self.turns is None else (Turns(**c) for c in self._read(self.turns))
@@ -104,4 +116,5 @@ def decode(source: Source, steps: float, path: Path, plain_bytes: int) -> Decode
         order = source.order()
         turns = None if order is None else [_write(file, vars(each), plain_bytes) for each in order]
     outcomes = dict(source.outcomes())
-    return Decoded(source.name, source.traits, path, frames, starts, turns, outcomes)
+    cut = source.threads == 1 and starts[0][-1] > steps
+    return Decoded(source.name, source.traits, path, frames, starts, turns, outcomes, cut)

@@ -11,13 +11,13 @@ import pydantic
 
 from simulator.driver.options import Options
 from simulator.errors import InputError
-from simulator.machine.machine import presets
+from simulator.machine.machine import Machine, presets
 from simulator.machine.toml import read_toml
-from simulator.mixes import simulate_mix
+from simulator.mixes import random_mixes, simulate_mix
 from simulator.plugins.source import Source
 from simulator.settings.groups import setting
 from simulator.simulation import simulate
-from simulator.sweeps.grid import Function
+from simulator.sweeps.grid import MOST_RUNS, Function
 from simulator.sweeps.sweep import Sweep
 
 EXPERIMENT_FILE = 'An experiment file is TOML, with lines such as sources = ["gzip-sample"]'
@@ -40,6 +40,12 @@ class BaseExperiment(Options):
     columns: str | None = setting(None, "Or what each line of a text trace holds")
     filtered: bool | None = setting(None, "Whether the traces hold a cache's misses")
     weighted_speedup: bool = setting(False, "Also run each program of a mix alone")
+    mixes: int | None = setting(None, "Run so many random mixes of the sources", ge=1, le=MOST_RUNS)
+    mix_size: int | None = setting(None, "Programs in each; by default one a core", ge=1)
+    mix_seed: int = setting(0, "Seeds the drawing of mixes", ge=0)
+    weights: str | dict[str, dict[str, float]] | None = setting(
+        None, "SimPoint weights, or their file"
+    )
     sample: bool = setting(False, "Estimate each run from representative slices")
     baseline: dict[str, Any] = setting({}, "What the report compares with")
     statistic: str | None = setting(None, "What the report ranks by")
@@ -78,7 +84,7 @@ class BaseExperiment(Options):
 
     def sweep(self) -> Sweep:
         """Open the sources, and validate every run."""
-        mixes = [list(_split_mix(word)) for word in self.sources]
+        mixes = self._mixes()
         words = list(dict.fromkeys(word for mix in mixes for word in mix))
         opened = dict(zip(words, self._open(words), strict=True))
         sources = [[opened[word] for word in mix] for mix in mixes]
@@ -92,8 +98,26 @@ class BaseExperiment(Options):
             function=self._function(),
             baseline=self.baseline,
             statistic=self.statistic,
+            weights=self.weights,
             **{key: getattr(self, key) for key in options},
         )
+
+    def _mixes(self) -> list[list[str]]:
+        given = [list(_split_mix(word)) for word in self.sources]
+        if not self.mixes:
+            for key in self.model_fields_set & {"mix_size", "mix_seed"}:
+                raise InputError(f"{key} would have no effect: no mixes are drawn")
+            return given
+        if any(mix[1:] for mix in given):
+            raise InputError("random mixes are drawn from single programs, not from mixes")
+        if not self.mix_size and "cores" in self.vary:
+            raise InputError("with cores varied, random mixes need a mix_size")
+        fixed = {key: value for key, value in self.changes.items() if key.lower() == "cores"}
+        size = self.mix_size or min(
+            Machine(**fixed).cores if fixed else Machine.load(name).cores for name in self.machines
+        )
+        programs = dict.fromkeys(word for (word,) in given)
+        return random_mixes(programs, self.mixes, size, self.mix_seed)
 
     def _function(self) -> Function:
         if self.weighted_speedup and (self.sample or self.functional):

@@ -24,6 +24,7 @@ from simulator.sweeps.workers import Backend, Failure
 PLAIN_BYTES = 2**30  # of all decoded copies together; the rest is compressed
 # Work is reckoned in bytes of trace, or in steps if a limit makes those fewer.
 WORKER_START, RUN_START = 2**22, 2**15
+MIX_MARGIN = 4  # times its limit is decoded of a mix's program; beyond that, the trace is read
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,10 +68,14 @@ class Job:
 
     @property
     def steps(self) -> float:
-        """How far into each thread the run reads."""
+        """How far into each thread the run reads. A mix's faster programs may go further."""
         options = self.run.options
         before = options.get("fast_forward", 0) + options.get("warmup", 0)
-        return before + options.get("limit", math.inf)
+        return before + options.get("limit", math.inf) * (MIX_MARGIN if self.is_mix else 1)
+
+    @property
+    def is_mix(self) -> bool:
+        return len(self.run.programs) > 1
 
     def reading(self, source: Entry) -> Self:
         return dataclasses.replace(self, run=dataclasses.replace(self.run, source=source))
@@ -100,15 +105,19 @@ class Sharing:
     def decode(self, jobs: dict[str, Job]) -> dict[str, Job]:
         """The same jobs, with a quick copy in place of each slow trace."""
         slow = [(s, job.steps) for job in jobs.values() for s in job.run.programs if is_slow(s)]
-        quick = {}
+        quick, lasting = {}, {}
         for (source, _), copy in zip(slow, self._copy(slow), strict=True):
             if copy and id(source) not in quick:
                 quick[id(source)] = dataclasses.replace(copy, name=source.name)
+                lasting[id(source)] = dataclasses.replace(quick[id(source)], original=source)
                 self.identities.equate(quick[id(source)], source)
-        return {
-            key: job.reading(map_programs(lambda s: quick.get(id(s), s), job.run.source))
-            for key, job in jobs.items()
-        }
+                self.identities.equate(lasting[id(source)], source)
+
+        def reading_copies(job: Job) -> Job:
+            copies = lasting if job.is_mix else quick
+            return job.reading(map_programs(lambda s: copies.get(id(s), s), job.run.source))
+
+        return {key: reading_copies(job) for key, job in jobs.items()}
 
     def prepare(self, jobs: dict[str, Job]) -> dict[str, Job]:
         """The same jobs, with the sources that their function would make from theirs."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import os
 import tempfile
@@ -10,11 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simulator.errors import InputError, unknown_name
+from simulator.mixes import simulate_mix
 from simulator.plugins.source import Source
 from simulator.results.result import Result, report_package
 from simulator.results.runs import Comparison, Outcome, Runs
+from simulator.results.weights import Weights, read_weights
 from simulator.settings.groups import flatten
 from simulator.simulation import simulate
+from simulator.sweeps.alone import beside_alone, plan_alone
 from simulator.sweeps.grid import Function, GridRun, expand
 from simulator.sweeps.identity import Identities, simulator_version
 from simulator.sweeps.jobs import Job, Sharing, are_brief
@@ -52,6 +56,7 @@ class Sweep:
         function: Function = simulate,
         baseline: Mapping[str, Any] | None = None,
         statistic: str | None = None,
+        weights: Weights | None = None,
         **options: Any,
     ) -> None:
         fixed = dict(flatten(set or {})) | options
@@ -64,9 +69,18 @@ class Sweep:
         machines = {id(run.machine): run.machine for run in runs}
         machines = {key: pin_policies(machine, policies) for key, machine in machines.items()}
         self.runs = [dataclasses.replace(run, machine=machines[id(run.machine)]) for run in runs]
-        self.function = function
-        self.comparison = Comparison(baseline or {}, statistic).resolve([r.labels for r in runs])
-        try_out(self.runs, function)
+        self.function, self._alone = function, [list[GridRun]() for _ in runs]
+        named = {run.labels["source"]: run for run in runs}
+        self.weights = {} if weights is None else read_weights(weights, named)
+        benchmarks = {trace: name for name, shares in self.weights.items() for trace in shares}
+        if any(function is simulate_mix or named[name].programs[1:] for name in benchmarks):
+            raise InputError("weights combine the runs of single programs, not of mixes")
+        labels = [r.labels | {"source": benchmarks.get(s := r.labels["source"], s)} for r in runs]
+        self.comparison = Comparison(baseline or {}, statistic).resolve(labels)
+        if function is simulate_mix:
+            self.runs, self._alone = plan_alone(self.runs, self.comparison.baseline)
+            self.function = simulate
+        try_out(self.runs, self.function)
 
     def run(
         self,
@@ -81,13 +95,16 @@ class Sweep:
         if jobs is not None and (jobs < 1 or cluster is not None):
             raise InputError("jobs must be at least 1, and would have no effect on a cluster")
         identities = Identities()
-        keys = [
-            identities.of([simulator_version(), self.function, r.programs, r.machine, r.options])
-            for r in self.runs
-        ]
+        every_run = [*self.runs, *itertools.chain(*self._alone)]
+        keys = {
+            id(r): identities.of(
+                [simulator_version(), self.function, r.programs, r.machine, r.options]
+            )
+            for r in every_run
+        }
         store = None if out is None else Store(Path(out).absolute())
         with store.in_use(identities.files) if store else contextlib.nullcontext():
-            distinct = dict(zip(keys, self.runs, strict=True))
+            distinct = {keys[id(run)]: run for run in every_run}
             ended: dict[str, Result | Failure] = {
                 key: result for key in distinct if store and (result := store.load(key))
             }
@@ -111,16 +128,19 @@ class Sweep:
                     ended[key], failed = ending, state.failed + isinstance(ending, Failure)
                     progress(state := state._replace(done=state.done + 1, failed=failed))
 
-            outcomes = [_outcome(run, k, ended[k]) for k, run in zip(keys, self.runs, strict=True)]
+            outcomes = []
+            for run, alone in zip(self.runs, self._alone, strict=True):
+                mix, *others = (ended[keys[id(each)]] for each in (run, *alone))
+                outcomes.append(_outcome(run, keys[id(run)], beside_alone(mix, others)))
             comparison = _possible(self.comparison, outcomes)
             runs = Runs(outcomes, _provenance(self.function, identities), comparison)
+            runs = runs.weighted(self.weights) if self.weights else runs
             if store:
                 with store.sole_writer():
                     runs.save(store.folder, report)
         for failure in runs.failures[:1]:
-            log.warning(
-                "%d of %d runs failed; the first: %s", len(runs.failures), len(keys), failure.error
-            )
+            counts = len(runs.failures), len(runs.outcomes)
+            log.warning("%d of %d runs failed; the first: %s", *counts, failure.error)
         for warning in runs.warnings():
             log.warning("%s", warning)
         return runs
@@ -147,7 +167,9 @@ def sweep(
     seeds: how many, counting from 0, or a list of them.
     function: what to call, as `function(source, machine, **options)`, for a `Result`.
     out: a folder that keeps each run for next time, and gets the table and the report.
-    baseline, statistic: what the report compares with, as `{key: value}`, and ranks by.
+    baseline, statistic: what the report compares with, as `{key: value}`, and ranks by. With
+        `function=simulate_mix`, every row's programs run alone on the baseline's machine.
+    weights: `{benchmark: {trace: weight}}`, or a CSV file. Each benchmark replaces its traces.
     jobs: how many processes; by default one for each core, or only this one if all runs are brief.
     cluster: a dask client or cluster, or the address of a scheduler.
 

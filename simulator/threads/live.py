@@ -50,6 +50,9 @@ class LiveRun(Source):
         self.execution.call_when_full(lambda: weak.on_refill(), FILLS_PER_REPORT)
         run.meters.append(ArrayMeter(run, self.execution.program.extents, cores))
 
+    def again(self) -> Source:
+        return LiveRun(self.workload, self.threads, self.seed)
+
     def _check_may_pass_over(self) -> None:
         if self.threads > 1:
             raise InputError(

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from simulator import InputError, Machine, MissStream, Result, Simulation, simulate, simulate_mix
+from simulator import InputError, Machine, MissStream, Result, Simulation, simulate
 from simulator.plugins import Kind
 from simulator.standalone.dram import simulate_dram
 from tests.conftest import ROOT
@@ -463,15 +463,6 @@ def test_a_fork_keeps_the_warm_lines_under_new_settings():
     assert (stats["l1d.hits"], stats["cycles"]) == (2, 14)
     with pytest.raises(InputError, match="a fork cannot change"):
         warmed.fork({"l1d.size": 256})
-
-
-def test_weighted_speedup():
-    machine = Machine(cores=2, l2=cache(1, 1, shared=True, latency=10), memory={"latency": 90})
-    first, second = Records([("r", A), ("c", 400), ("r", A)]), Records([("c", 200), ("r", B)])
-    # Alone, the first program's second load hits; in the mix, B has replaced its line.
-    assert simulate_mix([first, second], machine).stats["weighted_speedup"] == pytest.approx(
-        510 / 600 + 1
-    )
 
 
 def test_a_saved_miss_stream_reproduces_the_level_below(tmp_path):

@@ -44,6 +44,41 @@ def srrip(lines, ways):
     return missed
 
 
+def mockingjay(lines, pc_of, ways):
+    """One set, which is sampled, on one core."""
+    infinity, held, etrs, predicted, missed = 8 * ways - 1, [], [], {}, 0
+    most, sampler = infinity - min(22, infinity // 3), [{} for _ in range(16)]
+    for now, line in enumerate(lines):
+        hit = line in held
+        signature, way = (pc_of(line), hit), held.index(line) if hit else len(held)
+        missed += not hit
+        if not hit and len(held) == ways:
+            furthest = max(map(abs, etrs))
+            overdue = [way for way in range(ways) if etrs[way] == -furthest < 0]
+            way = overdue[-1] if overdue else etrs.index(furthest)
+            distance = predicted.get(signature, 0)
+            way = None if distance > most or distance // 8 > furthest else way
+
+        recent = sampler[line % 16]
+        if line in recent and now - recent[line][0] <= infinity:
+            then, trained = recent.pop(line)
+            old = predicted.setdefault(trained, now - then)
+            predicted[trained] += (now - then >= old + 16) - (now - then <= old - 16)
+        for other, (then, trained) in list(recent.items()):
+            if now - then > infinity or len(recent) == 5:
+                predicted[trained] = min(predicted.get(trained, infinity) + 1, infinity)
+                del recent[other]
+        recent[line] = now, signature
+
+        if now % 8 == 0:
+            etrs = [etr - (abs(etr) < ways - 1) for etr in etrs]
+        if way is not None:
+            distance = predicted.get(signature, 0)
+            held[way : way + 1] = [line]
+            etrs[way : way + 1] = [ways - 1 if distance > most else distance // 8]
+    return missed
+
+
 def fewest_demand_misses(lookups, ways, bypass=False):
     """Tries every choice of victim in one set. A look-up is a line, and whether it is a demand."""
 

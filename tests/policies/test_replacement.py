@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simulator import InputError, Machine, simulate
-from simulator.plugins import registered
+from simulator.plugins import Kind, registered
 from tests.policies import naive
 from tests.policies.helpers import cache, counts, misses, trace
 from traces import open_trace
@@ -57,6 +57,9 @@ def test_no_policy_beats_belady(workload):
     lines, sets, ways = workload
     source = trace(lines, pc=np.array(lines) % 3)
     by_policy = {policy: misses(source, sets, ways, policy) for policy in POLICIES}
+    assert by_policy.pop("mockingjay") >= misses(
+        source, sets, ways, {"name": "belady", "bypass": True}
+    )
     assert by_policy["belady"] == min(by_policy.values())
 
 
@@ -130,7 +133,9 @@ def reuse_by_pc(loops, stride=1):
 
 
 # SHiP learns only from hits that it gets, and Hawkeye also from those that it could have had.
-@pytest.mark.parametrize(("policy", "loops"), [("ship", 2), ("hawkeye", 2), ("hawkeye", 1)])
+@pytest.mark.parametrize(
+    ("policy", "loops"), [("ship", 2), ("hawkeye", 2), ("hawkeye", 1), ("mockingjay", 1)]
+)
 def test_reuse_that_goes_with_a_pc_is_learned(policy, loops):
     def hits_across_scans(policy):
         return counts(reuse_by_pc(loops), 16, 4, policy)["hits"] - 3200 * (loops - 1)
@@ -149,6 +154,41 @@ def test_hawkeye_learns_only_from_its_history_and_its_sampled_sets():
     assert counts(odd_sets, 16, 4, only_set_0)["policy.averse_fills"] == 0
 
 
+@pytest.mark.parametrize("policy", ["hawkeye", "mockingjay"])
+def test_a_hot_set_survives_beside_a_prefetched_stream(policy):
+    """Each line of the stream is prefetched and used once, which is no reason to keep it."""
+    hot = np.tile(np.arange(0, 256, 2), (200, 1))
+    lines = np.hstack([hot, 1024 + np.arange(200 * 1024).reshape(200, 1024)]).ravel()
+    source = trace(lines, pc=np.where(lines < 256, 0x400, 0x500))
+
+    def demand_misses(name):
+        machine = Machine(l1=cache(32, 16, name, prefetcher="next-line"))
+        return simulate(source, machine, functional=True, warmup=len(lines) // 2).stats["l1.misses"]
+
+    assert demand_misses("lru") >= 128 * 100
+    assert demand_misses(policy) < 128 * 5
+
+
+@settings(max_examples=15)
+@given(workloads())
+def test_mockingjay_agrees_with_a_plain_model(workload):
+    lines, _, ways = workload
+    lines = lines * 4
+    source = trace(lines, pc=np.array(lines) % 3)
+    policy = {"name": "mockingjay", "signature_bits": 16}
+    assert misses(source, 1, ways, policy) == naive.mockingjay(lines, lambda n: n % 3, ways)
+
+
+def test_drrip_takes_a_write_back_for_no_reuse():
+    def keeps_a(*kinds):
+        records = [(A, Kind.LOAD), (A, Kind.LOAD), (B, Kind.LOAD), *((A, kind) for kind in kinds)]
+        lines, kind = zip(*records, (C, Kind.LOAD), (A, Kind.LOAD), strict=True)
+        return misses(trace(lines, kind=kind), 1, 2, "drrip") == 3
+
+    assert keeps_a() and keeps_a(Kind.WRITEBACK, Kind.LOAD)
+    assert not keeps_a(Kind.WRITEBACK)
+
+
 @pytest.mark.parametrize(
     ("policy", "bits"),
     [
@@ -162,8 +202,12 @@ def test_hawkeye_learns_only_from_its_history_and_its_sampled_sets():
         ({"name": "ship", "signature_bits": 8}, 1024 * 16 * (2 + 8 + 2) + 3 * 2**8),
         (
             {"name": "hawkeye", "signature_bits": 8},
-            1024 * 16 * (3 + 8) + 3 * 2**8 + 64 * (128 * (16 + 8 + 5) + 7),
+            1024 * 16 * 3
+            + 2 * 5 * 2**8
+            + 64 * (16 * 9 + 128 * 4 + 10)
+            + 2800 * (1 + 8 + 3 + 10 + 9),
         ),
+        ("mockingjay", 1024 * (16 * 5 + 3) + 7 * 2**11 + 32 * (8 + 80 * (1 + 10 + 3 + 8 + 11))),
     ],
 )
 def test_storage(policy, bits):

@@ -63,6 +63,9 @@ class Command(CodeSource):
     def __reduce__(self) -> tuple[object, ...]:
         return Command, (self.words, self.fast_forward, self.limit, self.stdout)
 
+    def again(self) -> None:
+        """The program may have effects, so it is not run behind the user's back."""
+
     def path(self, start: int = 0) -> tuple[Code, Generator[Stretch]]:
         limit = None if self.limit is None else max(self.limit - start, 0)
         valgrind = Valgrind(built_tool(), self.words, self.stdout)

@@ -17,6 +17,7 @@ from simulator.engine.cache.state import (
 from simulator.engine.chip import Chip
 from simulator.engine.coherence.protocol import writes_silently
 from simulator.engine.core.state import Core, issue_time
+from simulator.plugins.replacement import WRITEBACK
 
 
 @inlined
@@ -42,7 +43,8 @@ def settle(chip: Chip, cache: Cache, request: Request, slot: int, state: int) ->
     line, heard = cache.tags.lines[slot], cache.rules.promotes_writes | (not is_write(request))
     if not heard and cache.filter[line & max(cache.filter_mask, 0)] != line:
         return  # the policy must hear of the next read
-    local = is_local(chip, cache, slot, False)
+    # After a write-back, the next demand is no repeated hit.
+    local = is_local(chip, cache, slot, False) & (request.kind != WRITEBACK)
     set_filter(cache, line, local, local & writes_silently(chip.protocol, state))
 
 

@@ -66,6 +66,7 @@ class Control(Struct):
     turn_end: int = 0  # the position up to which a recorded order lets it run
     finishing: bool = False  # it has no more to issue in this phase
     stopped: bool = True
+    reports_halts: bool = False  # the engine returns to Python whenever it has stopped
     skipped_steps: int = 0  # those that were passed over
     tick: Final[float]  # the time of one tick of a TIME record
     tick_origin: int = NEVER  # the time of tick 0, set so that the first TIME record causes no wait

@@ -1,6 +1,7 @@
 """What all figures share. Nothing here changes matplotlib's global settings."""
 
 import io
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -52,7 +53,7 @@ def start_rows(ax: Axes | None, names: Sequence[Any], x: str, row_height: float 
     ax.grid(axis="x", color=GRID)
     ax.xaxis.set_major_formatter(FuncFormatter(number))
     step = 1 + (len(names) - 1) // int((height - 0.7) / LINE_HEIGHT)
-    ax.set_yticks(range(0, len(names), step), list(map(text, names[::step])))
+    ax.set_yticks(range(0, len(names), step), labels(names[::step]))
     ax.set_ylim(len(names) - 0.5, -0.5)
     return ax
 
@@ -76,7 +77,7 @@ def finish(ax: Axes, legend: Sequence[tuple[Any, Any]] = (), title: str = "") ->
     if len(legend) > 1:
         marks, names = zip(*legend, strict=True)
         ax.legend(
-            marks, list(map(text, names)), title=text(title) or None, alignment="left",
+            marks, labels(names), title=text(title) or None, alignment="left",
             loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + (len(legend) - 1) // 14,
             frameon=False, fontsize=9, title_fontsize=9, labelcolor=INK, handlelength=1.2,
         )  # fmt: skip
@@ -90,14 +91,28 @@ def name_ticks(
 ) -> None:
     """Along the x axis: slanted if they would collide, and thinned if they still would."""
     step = 1 + (len(names) - 1) // most
-    labels = list(map(text, names[::step]))
-    crowded = max(map(len, labels), default=0) * len(labels) > 64
+    shown = labels(names[::step])
+    crowded = max(map(len, shown), default=0) * len(shown) > 64
     slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places[::step], labels, **(slant if crowded else {}))
+    ax.set_xticks(places[::step], shown, **(slant if crowded else {}))
 
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def labels(names: Sequence[Any]) -> list[str]:
+    return list(map(text, policy_names(names)))
+
+
+def policy_names(names: Sequence[Any]) -> list[str]:
+    """A policy goes by its class's name, with its file or its path only if that tells two apart."""
+    whole = list(map(str, names))
+    for unwanted in (r"[^,]*\.py:|[\w.]+:(?=[A-Z])", r"[^,]*[/\\](?=[^,/]*\.py:)"):
+        short = [re.sub(rf"(^|(?<=, ))({unwanted})", "", name) for name in whole]
+        if len(set(short)) == len(set(whole)):
+            return short
+    return whole
 
 
 def text(value: Any, longest: int = 44) -> str:

@@ -27,6 +27,7 @@ from simulator.results.plots.style import (
     name_ticks,
     number,
     percent,
+    policy_names,
     stack,
     start,
     start_rows,
@@ -175,6 +176,7 @@ def winners(
     down = [key for key in others if key not in across]
     (ys, rows), (xs, columns) = (pd.factorize(_names(best, keys)) for keys in (down, across))
     contenders = list(dict.fromkeys(table[among]))
+    called = dict(zip(contenders, policy_names(contenders), strict=True))
     cells = np.full((len(rows), len(columns)), np.nan)
     cells[ys, xs] = [
         contenders.index(b[0]) if len(b) == 1 else len(contenders) for b in best["best"]
@@ -193,7 +195,9 @@ def winners(
     ax.grid(visible=False)
     if len(columns) <= 8 and len(rows) <= 16:
         for x, y, tied, margin in zip(xs, ys, best["best"], best["margin"], strict=True):
-            words = f"{len(tied)} tie" if len(tied) > 1 else text(tied[0], 50 // len(columns))
+            words = (
+                f"{len(tied)} tie" if len(tied) > 1 else text(called[tied[0]], 50 // len(columns))
+            )
             words += f"\nby {percent(margin)}" if len(tied) == 1 and margin == margin else ""
             ink = "white" if len(tied) == 1 else INK
             ax.text(x, y, words, ha="center", va="center", size=8, color=ink, in_layout=False)
@@ -207,7 +211,7 @@ def _prepare(table: pd.DataFrame, y: str, x: str, hue: Names | None, baseline: B
     others = [key for key in compare.varied(table) if key != x]
     hues = [key for key in compare.columns(table, others if hue is None else hue) if key != x]
     shown = compare.columns(table, [*hues, x, *["seed"] * ("seed" in table and x != "seed")])
-    label, against = y, compare.name_of(baseline or {})
+    label, against = y, policy_names([compare.name_of(baseline or {})])[0]
     if not baseline:
         if y == "speedup" and y not in table:
             raise InputError("a speedup needs a baseline, such as {'l2.replacement': 'lru'}")

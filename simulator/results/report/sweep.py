@@ -20,7 +20,16 @@ from simulator.results.text import shorten
 from simulator.settings.groups import flatten
 
 POLICY_KEYS = ("policy", "replacement", "prefetcher")
-MORE_IS_BETTER = ("ipc", "speedup", "hits", "hit_rate", "accuracy", "per_second", "useful")
+MORE_IS_BETTER: tuple[str, ...] = (
+    "ipc",
+    "speedup",
+    "hits",
+    "hit_rate",
+    "accuracy",
+    "per_second",
+    "useful",
+)
+MORE_IS_BETTER += ("coverage", "timeliness")
 MOST_CURVED_KEYS = 3
 MOST_GROUPS = 40  # of bars in one figure
 MOST_STACKS = 16
@@ -98,7 +107,8 @@ def _choose_contest(table: pd.DataFrame, runs: Runs) -> _Contest | None:
     baseline, statistic = runs.comparison.resolve([outcome.labels for outcome in runs.outcomes])
     varied, headline = compare.varied(table), runs.headline()
     misses = [name for name in headline if name.endswith((".mpki", ".misses"))]
-    statistic = statistic or next(iter(["seconds"] if "seconds" in table else misses), None)
+    defaults = [name for name in ("weighted_speedup", "seconds") if name in table]
+    statistic = statistic or next(iter(defaults + misses), None)
     if not varied or not statistic or len(runs.failures) == len(table):
         return None
     compare.columns(table, statistic)
@@ -110,7 +120,7 @@ def _choose_contest(table: pd.DataFrame, runs: Runs) -> _Contest | None:
     among = next(iter(baseline), max(reversed(varied), key=preference))
     first = table[among][table[statistic].notna().idxmax()]
     numbers = [name for name in headline if pd.api.types.is_numeric_dtype(table[name])]
-    own = [name for name in numbers if name.startswith(("weighted_speedup", "workload."))]
+    own = [name for name in numbers if name.startswith(("unfairness", "workload."))]
     extras = [*misses[:1], *own[:1]]
     extras = [name for name in extras if name != statistic]
     return _Contest(table, among, baseline or {among: first}, statistic, extras)
