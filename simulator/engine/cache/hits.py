@@ -47,8 +47,10 @@ def settle(chip: Chip, cache: Cache, request: Request, slot: int, state: int) ->
 
 
 @compiled
-def stays_in_l1(chip: Chip, cache: Cache, address: int, size: int, writes: bool) -> bool:
-    """Whether a core may make an access ahead of the other cores."""
+def stays_in_l1(
+    chip: Chip, cache: Cache, address: int, size: int, writes: bool, in_flight: bool
+) -> bool:
+    """Whether an access may be made ahead of the other cores, if need be to a line `in_flight`."""
     if not cache.holds_lines or cache.prefetches:
         return False
     core, first = chip.cores[cache.core], shift_right(address, cache.line_shift)
@@ -58,8 +60,7 @@ def stays_in_l1(chip: Chip, cache: Cache, address: int, size: int, writes: bool)
         if slot == NONE or not is_local(chip, cache, slot, writes):
             return False
         # Another core, or a skipping policy, can tell whether a line is still on its way.
-        if (cache.rules.coherent or core.skipper.active) and not has_arrived(
-            chip, core, cache, slot
-        ):
+        is_seen = cache.rules.coherent or core.skipper.active
+        if is_seen and not (in_flight or has_arrived(chip, core, cache, slot)):
             return False
     return 0 <= last - first <= 1  # as many lines as the filter passes

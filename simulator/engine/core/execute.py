@@ -118,7 +118,7 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         cache = core.front_end.cache if fetched else core.data
         backed_up = chip.timed and memory_is_backed_up(chip)
         must_wait = backed_up or now(core) > chip.horizon
-        if must_wait and not stays_in_l1(chip, cache, address, size, kind == STORE):
+        if must_wait and not stays_in_l1(chip, cache, address, size, kind == STORE, False):
             if backed_up:
                 hold(core, cycle_at(core.clock, next_dram_event(chip.memory) + 1), STORING)
             return YIELDED

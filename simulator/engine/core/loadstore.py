@@ -159,7 +159,11 @@ def complete(chip: Chip, core: Core, request: Request, time: int, source: int) -
 
 @inlined
 def count_load(core: Core, start: int, done: int) -> None:
-    latency = done - cycle_at(core.clock, start)
+    count_latency(core, done - cycle_at(core.clock, start))
+
+
+@inlined
+def count_latency(core: Core, latency: int) -> None:
     core.counts.load_cycles += latency
     core.counts.latencies[min(latency, LONGEST_LATENCY)] += 1
 

@@ -1,6 +1,6 @@
 """The hot loop: a run of plain L1 hits, counted and timed in bulk."""
 
-from simulator.compiler import NONE, assume, inlined, outlined, shift_right, unlikely
+from simulator.compiler import NONE, assume, inlined, likely, outlined, shift_right, unlikely
 from simulator.engine.cache.hierarchy import count_plain
 from simulator.engine.cache.hits import has_arrived, is_local, settle
 from simulator.engine.cache.state import (
@@ -12,8 +12,9 @@ from simulator.engine.cache.state import (
     is_one_line,
     is_plain,
     request_for,
+    slot_of,
 )
-from simulator.engine.cache.tags import find, note_hit, set_of
+from simulator.engine.cache.tags import note_hit, set_of
 from simulator.engine.chip import Chip, must_check_in
 from simulator.engine.core.profiler import begin_step, charge_fetches
 from simulator.engine.core.state import Core, hold, issue, now, pc_at
@@ -46,21 +47,36 @@ def safe_length(chip: Chip, core: Core, stop: int) -> int:
 
 
 @inlined
-def pass_hit(chip: Chip, core: Core, cache: Cache, request: Request) -> bool:
-    """Serve a hit that only the policy need hear of. Otherwise False, with nothing done."""
-    if unlikely(not cache.passes_hits or not is_one_line(cache, request)):
-        return False
-    line = shift_right(request.address, cache.line_shift)
-    index = set_of(cache.tags, line)
-    slot = find(cache.tags, index, line, cache.asid)
+def may_pass(cache: Cache, request: Request) -> bool:
+    return likely(cache.passes_hits & is_one_line(cache, request))
+
+
+@inlined
+def local_slot(chip: Chip, cache: Cache, request: Request) -> int:
+    """That of a hit which only the policy need hear of, or NONE."""
+    slot = slot_of(cache, shift_right(request.address, cache.line_shift), cache.asid)
     if slot == NONE or unlikely(not is_local(chip, cache, slot, request.kind == WRITE)):
-        return False
-    if chip.timed and not has_arrived(chip, core, cache, slot):
+        return NONE
+    return slot
+
+
+@inlined
+def tell_policy(cache: Cache, request: Request, slot: int, pc: int) -> None:
+    if cache.rules.promotes_writes | (request.kind != WRITE):
+        line = shift_right(request.address, cache.line_shift)
+        index = set_of(cache.tags, line)
+        describe(cache, request, line, index, pc)
+        note_hit(cache.tags, cache.access, index, slot)
+
+
+@inlined
+def pass_hit(chip: Chip, core: Core, cache: Cache, request: Request) -> bool:
+    """Serve a local hit on a line that has arrived. Otherwise False, with nothing done."""
+    slot = local_slot(chip, cache, request) if may_pass(cache, request) else NONE
+    if slot == NONE or (chip.timed and not has_arrived(chip, core, cache, slot)):
         return False
     settle(chip, cache, request, slot, cache.lines[slot, STATE])
-    if cache.rules.promotes_writes | (request.kind != WRITE):
-        describe(cache, request, line, index, core.pc)
-        note_hit(cache.tags, cache.access, index, slot)
+    tell_policy(cache, request, slot, core.pc)
     return True
 
 

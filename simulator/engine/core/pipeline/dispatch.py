@@ -4,7 +4,7 @@ A record that must wait is tried again from the top, so nothing before its last 
 twice. That lets a turn end at any wait, and neither block size nor pauses can change a result.
 """
 
-from simulator.compiler import NONE, inlined, likely, outlined, unlikely
+from simulator.compiler import NONE, assume, inlined, likely, outlined, unlikely
 from simulator.engine.cache.state import FROM_L1
 from simulator.engine.chip import (
     AT_STOP,
@@ -55,9 +55,30 @@ from simulator.records import (
 )
 
 
-@outlined
+@inlined
 def take_pipelined_turn(chip: Chip, core: Core) -> int:
-    """Returns why the turn was interrupted."""
+    """Returns why the turn was interrupted. The model is compiled once for each kind of source."""
+    if core.pipeline.has_registers:
+        return _turn_with_registers(chip, core)
+    return _turn_without_registers(chip, core)
+
+
+@outlined
+def _turn_with_registers(chip: Chip, core: Core) -> int:
+    assume(core.pipeline.has_registers & core.records.fetches)
+    return _take_turn(chip, core)
+
+
+@outlined
+def _turn_without_registers(chip: Chip, core: Core) -> int:
+    pipeline, scheduler = core.pipeline, core.pipeline.scheduler
+    assume(not (pipeline.has_registers | pipeline.has_address_registers | pipeline.renamer.limited))
+    assume((scheduler.size == 0) & (scheduler.width == 0))
+    return _take_turn(chip, core)
+
+
+@inlined
+def _take_turn(chip: Chip, core: Core) -> int:
     records, stop = core.records, core.control.stop
     look_again(core.pipeline)
     while True:

@@ -4,12 +4,20 @@ Each function returns the stamp at which the access is done, or UNKNOWN if it is
 """
 
 from simulator.compiler import NONE, compiled, inlined, outlined, shift_right, unlikely
-from simulator.engine.cache.hits import stays_in_l1
+from simulator.engine.cache.hits import has_arrived, settle, stays_in_l1
 from simulator.engine.cache.mshrs import soonest_mshr
-from simulator.engine.cache.state import FROM_L1, Cache, request_for, slot_of
+from simulator.engine.cache.state import (
+    FROM_L1,
+    SOURCE,
+    STATE,
+    Cache,
+    request_for,
+    set_filter,
+    slot_of,
+)
 from simulator.engine.chip import Chip, memory_is_backed_up, reschedule
 from simulator.engine.clock import cycle_at, time_of
-from simulator.engine.core.loadstore import ask, complete, fault_cycles
+from simulator.engine.core.loadstore import ask, complete, count_latency, fault_cycles
 from simulator.engine.core.pipeline.state import (
     ARRIVE,
     END_WALK,
@@ -17,6 +25,7 @@ from simulator.engine.core.pipeline.state import (
     SEND_FIRST,
     TRANSLATE,
     UNKNOWN,
+    MemoryAccess,
     add_event,
     cycle_of,
     look_again,
@@ -25,12 +34,12 @@ from simulator.engine.core.pipeline.state import (
 )
 from simulator.engine.core.state import STORING, TRANSLATING, Core
 from simulator.engine.fastpath.filter import count_passed, crossings_if_passing
-from simulator.engine.fastpath.streak import pass_hit
+from simulator.engine.fastpath.streak import local_slot, may_pass, tell_policy
 from simulator.engine.memory import next_dram_event
 from simulator.engine.mmu.tlb import is_at_hand, translate
 from simulator.engine.mmu.walks import ENTRY_BYTES, begin_walk, end_walk, entry_address
 from simulator.engine.timeline import REPLY, defer, is_known, to_cycle
-from simulator.plugins.replacement import FETCH, WALK, WRITE
+from simulator.plugins.replacement import FETCH, READ, WALK, WRITE
 
 
 @inlined
@@ -79,21 +88,51 @@ def _try_hit(chip: Chip, core: Core, number: int) -> int:
     """NONE if it is not a hit that may be made out of time order."""
     access = core.pipeline.queue.accesses[number]
     cache, writes = _cache_for(core, access.kind), access.kind == WRITE
+    request = request_for(access.kind, access.address, access.size, 0)
+    done = access.start + cache.latency * (not writes)
     crossings = crossings_if_passing(
         core.filter, core.filter.lanes[access.kind], access.address, access.size
     )
-    pc, core.pc = core.pc, access.pc
-    if crossings == NONE and pass_hit(
-        chip, core, cache, request_for(access.kind, access.address, access.size, 0)
-    ):
-        crossings = 0
-    core.pc = pc
     if crossings != NONE:
         count_passed(core.filter, access.kind, crossings)
-        return stamp(access.start + cache.latency * (not writes), FROM_L1)
-    if stays_in_l1(chip, cache, access.address, access.size, writes):
-        return _send(chip, core, number, access.start)
-    return NONE
+        return stamp(done, FROM_L1)
+    if may_pass(cache, request):
+        slot = local_slot(chip, cache, request)
+        if slot == NONE:
+            return NONE
+        if has_arrived(chip, core, cache, slot):
+            settle(chip, cache, request, slot, cache.lines[slot, STATE])
+            tell_policy(cache, request, slot, access.pc)
+            count_passed(core.filter, access.kind, 0)
+            return stamp(done, FROM_L1)
+        if is_known(chip.timeline.cells[cache.first_arrival + slot]):
+            tell_policy(cache, request, slot, access.pc)
+            return _hit_in_flight(chip, core, access, cache, slot)
+    elif not stays_in_l1(chip, cache, access.address, access.size, writes, True):
+        return NONE
+    return _send(chip, core, number, access.start)
+
+
+@inlined
+def _hit_in_flight(chip: Chip, core: Core, access: MemoryAccess, cache: Cache, slot: int) -> int:
+    """A stream makes many of these for each miss, so they too are spared the controller."""
+    arrival = cycle_at(core.clock, chip.timeline.cells[cache.first_arrival + slot])
+    done = max(arrival, access.start + cache.latency)
+    access.source = cache.lines[slot, SOURCE] if arrival > access.start + cache.latency else FROM_L1
+    set_filter(cache, cache.tags.lines[slot], False, False)
+    cache.counts.lookups[access.kind] += 1
+    if access.kind == READ:
+        count_latency(core, done - access.start)
+    return _stamp_of(core, access, access.start, done)
+
+
+@inlined
+def _stamp_of(core: Core, access: MemoryAccess, sent: int, done: int) -> int:
+    """A store may give up its place before it is done. That may be pending, and then UNKNOWN."""
+    hit = access.source == FROM_L1 and core.data.rules.write_back
+    if access.kind == WRITE and (hit or core.pipeline.queue.frees_when_sent):
+        return stamp(sent, STORING)
+    return stamp(done, access.source) if is_known(done) else UNKNOWN
 
 
 @inlined
@@ -128,14 +167,11 @@ def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
         done = complete(chip, core, waited, time, access.source)
     core.pc, core.position = pc, position
 
-    hit = access.source == FROM_L1 and cache.rules.write_back
-    if access.kind == WRITE and (hit or queue.frees_when_sent):
-        return stamp(cycle, STORING)
-    if is_known(done):
-        return stamp(done, access.source)
-    access.stage = ARRIVE
-    await_reply(chip, core, number, done)
-    return UNKNOWN
+    value = _stamp_of(core, access, cycle, done)
+    if value == UNKNOWN:
+        access.stage = ARRIVE
+        await_reply(chip, core, number, done)
+    return value
 
 
 @inlined

@@ -144,7 +144,7 @@ def wait_for_store(chip: Chip, core: Core, count: int) -> int:
 def wait_to_decide(chip: Chip, core: Core) -> int:
     """A skipping policy looks at the whole chip, which must first catch up with the core."""
     address, size = core.records.address[core.records.cursor], record_size(core, READ)
-    if now(core) <= chip.horizon or stays_in_l1(chip, core.data, address, size, False):
+    if now(core) <= chip.horizon or stays_in_l1(chip, core.data, address, size, False, False):
         return PROCEED
     core.pipeline.wake = now(core)
     return YIELDED
