@@ -4,9 +4,11 @@ Each is compiled once, to the types that it is annotated with, straight into its
 code. So helpers may be recursive, and count no references: they cannot allocate arrays.
 """
 
+import collections
 import functools
 import inspect
 import typing
+import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -17,7 +19,6 @@ from numba.core.typing import signature as signature_of
 from numba.extending import intrinsic
 
 from simulator.compiler.calls import call_checked
-from simulator.compiler.digest import code_digest
 from simulator.compiler.library import entry_point
 from simulator.compiler.lowering import SCALAR_TYPES, struct_type
 from simulator.compiler.structs import Struct
@@ -86,18 +87,24 @@ class _Compiled:
 
         return lower
 
-    @functools.cached_property
-    def _symbol(self) -> str:
-        return f"{self.function.__name__}.{code_digest(self.function)[:12]}"
-
     def _define(self, context: Any, signature: Any) -> str:
-        """Compile the body into the library being built, unless it is there or under way."""
+        """The body's name in the library being built, which gets it once.
+
+        Bodies wait in a list, as Python is slow at the depth that compiling each in turn reaches.
+        """
         library = context.active_code_library
-        defined = vars(library).setdefault("archsim_helpers", set())
-        symbol = f"{self._symbol}.{code_digest(str(signature))[:8]}"
-        if symbol in defined:
-            return symbol
-        defined.add(symbol)
+        symbols = vars(library).setdefault("archsim_symbols", {})
+        waiting = vars(library).setdefault("archsim_waiting", collections.deque())
+        if (self, signature) not in symbols:
+            symbol = symbols[self, signature] = f"{self.function.__name__}.{uuid.uuid4().hex}"
+            waiting.append(functools.partial(self._compile, context, library, signature, symbol))
+            is_outermost = len(waiting) == 1
+            while is_outermost and waiting:
+                waiting[0]()
+                waiting.popleft()
+        return symbols[self, signature]
+
+    def _compile(self, context: Any, library: Any, signature: Any, symbol: str) -> None:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         flags.forceinline, flags.nrt, flags.error_model = True, False, "numpy"
@@ -116,7 +123,6 @@ class _Compiled:
         builder = ir.IRBuilder(front.append_basic_block())
         builder.ret(builder.call(context.declare_function(module, body.fndesc), front.args))
         library.add_ir_module(module)
-        return symbol
 
 
 def compiled(function: Function) -> Function:

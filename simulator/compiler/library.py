@@ -1,5 +1,6 @@
 """Entry points: a function and all that it calls, as one disk-cached piece of machine code."""
 
+import collections
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -25,6 +26,9 @@ class _SealedLibrary(codegen.JITCodeLibrary):
             exported = _MARK in function.name or function.name.startswith("NRT_")
             if not function.is_declaration and not exported:
                 function.linkage = "internal"
+        self._run_passes()
+
+    def _run_passes(self) -> None:
         super()._optimize_final_module()
 
     def serialize_using_object_code(self) -> Any:
@@ -35,11 +39,37 @@ class _SealedLibrary(codegen.JITCodeLibrary):
         return name, kind, (object_code, codegen.ll.parse_assembly(stubs).as_bitcode())
 
 
+class _UncountedLibrary(_SealedLibrary):
+    """For code that counts no references. numba's two early rounds of passes only prune those."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._modules: collections.deque[Any] = collections.deque()
+
+    def add_llvm_module(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        self._modules.append(module)
+
+    def finalize(self) -> None:
+        modules = self._modules
+        while len(modules) > 1:  # in pairs, as a link takes time for the size of both its modules
+            merged = modules.popleft()
+            merged.link_in(modules.popleft())
+            modules.append(merged)
+        self._final_module.link_in(modules.pop())
+        super().finalize()
+
+    def _run_passes(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
 class _SealingCompiler(compiler.Compiler):
-    def __init__(self, typing_context: Any, target_context: Any, _library: Any, *rest: Any) -> None:
-        library = _SealedLibrary(target_context.codegen(), "archsim")
-        library.enable_object_caching()
-        super().__init__(typing_context, target_context, library, *rest)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        kind = _SealedLibrary if self.state.flags.nrt else _UncountedLibrary
+        self.state.library = kind(self.state.targetctx.codegen(), "archsim")
+        self.state.library.enable_object_caching()
 
 
 def entry_point(function: Any, options: dict[str, Any]) -> Any:
