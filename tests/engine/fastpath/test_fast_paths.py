@@ -129,4 +129,5 @@ def test_a_core_may_run_ahead_on_as_many_lines_as_the_filter_passes():
     simulation = Simulation(Records([("r", 0, 192)]), Machine(l1d=cache(4, 1)))
     simulation.run()
     chip, l1 = simulation.chip, simulation.chip.cores[0].data
-    assert [stays_in_l1(chip, l1, 0, size, False) for size in (64, 128, 129)] == [True, True, False]
+    stays = [stays_in_l1(chip, l1, 0, size, False, False) for size in (64, 128, 129)]
+    assert stays == [True, True, False]
