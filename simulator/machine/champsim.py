@@ -18,6 +18,7 @@ SIGNATURE = {*PRIVATE_PARTS, "LLC", "ooo_cpu", "physical_memory", "virtual_memor
 SIGNATURE |= {"executable_name", "block_size", "page_size", "rob_size", "branch_predictor"}
 LABELS = {"name", "executable_name", "heartbeat_frequency"}  # which change no result
 MOST_WALKERS, MOST_MSHRS = 64, 1024
+DPC4_SETS_PER_LEADER = 8
 DPC4_CORE = {"rob_size": 576, "register_file_size": 288}
 
 PREFETCHERS = {"next_line": "champsim-next-line", "ip_stride": "champsim-ip-stride"}
@@ -133,6 +134,11 @@ def _translate(values: dict[str, Any]) -> Imported:
         parts[name].assumed["frequency"] = megahertz
 
     caches, last_fill = _caches(parts, cores, line, page)
+    is_dpc4 = _is_dpc4(root, core)
+    for cache in caches.values():
+        if is_dpc4 and cache["replacement"] == "drrip":
+            sets = cache["size"] // cache["ways"] // line
+            cache["replacement"] = {"name": "drrip", "leaders": sets // DPC4_SETS_PER_LEADER}
     if (llc_megahertz := parts["LLC"].number("frequency", megahertz, whole=False)) != megahertz:
         caches["l3"]["frequency"] = round(llc_megahertz * 10**6)
     way_to_dram = round((last_fill / llc_megahertz + 2 / megahertz) * 10**9)
@@ -140,7 +146,7 @@ def _translate(values: dict[str, Any]) -> Imported:
         "cores": cores,
         "core": _core(core, parts["DIB"]) | {"frequency": round(megahertz * 10**6)},
         **core.module("branch_predictor", "hashed_perceptron", CHAMPSIM_PREDICTORS),
-        "tlb": _tlb(parts, page, _is_dpc4(root, core)),
+        "tlb": _tlb(parts, page, is_dpc4),
         **caches,
         "memory": {"page_mapping": "first-touch"},
         "dram": _dram(parts["physical_memory"], line) | {"controller_latency": f"{way_to_dram}fs"},

@@ -2,7 +2,7 @@
 
 import inspect
 import types
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -67,6 +67,9 @@ class Prefetcher(CompiledPolicy):
     """Watches a cache, and asks for lines ahead of their use. Any hook may call `prefetch`."""
 
     role = "prefetcher"
+
+    # In L1, a hit may be timed early, and so be told of after its line's eviction. Not with this.
+    needs_hits_in_order: ClassVar[bool] = False
 
     requests = table(np.int64, FIRST_REQUEST + REQUEST_WORDS * MOST_REQUESTS, bits=0)
 

@@ -46,6 +46,7 @@ def build_unit(
             times=np.zeros(UTILISATION_SAMPLES, np.int64),
             bursts=np.zeros(UTILISATION_SAMPLES, np.int64),
         ),
+        needs_order=policy.needs_hits_in_order,
         reads_clock=settings.checking or "current_cycle" in names,
         reads_mshrs=settings.checking or "mshr_occupancy" in names,
         reads_dram=settings.checking or "dram_utilisation" in names,

@@ -9,12 +9,12 @@ from simulator.engine.cache.hierarchy import access_line
 from simulator.engine.cache.mshrs import soonest_mshr
 from simulator.engine.cache.prefetch_requests import retry_translations, wake_queue
 from simulator.engine.cache.prefetch_state import Prefetch
-from simulator.engine.cache.prefetcher import tell_fills
-from simulator.engine.cache.state import Cache, Request, slot_of
+from simulator.engine.cache.prefetcher import EARLY_HIT, tell_fills, train
+from simulator.engine.cache.state import Cache, Request, request_for, slot_of
 from simulator.engine.chip import Chip, look_ahead
-from simulator.engine.clock import NEVER, cycle_at
+from simulator.engine.clock import NEVER, cycle_at, time_of
 from simulator.engine.coherence.protocol import INVALID
-from simulator.engine.core.pipeline.state import look_again
+from simulator.engine.core.pipeline.state import MemoryAccess, look_again
 from simulator.engine.core.state import Core
 from simulator.engine.timeline import PENDING, delay, is_known
 from simulator.plugins.replacement import PREFETCH
@@ -26,6 +26,21 @@ def issue_prefetches(chip: Chip, core: Core, issued: int) -> None:
     for level in range(len(core.caches)):
         if core.prefetching.asked >> level & 1:
             _drain(chip, core, core.caches[level], issued)
+
+
+@inlined
+def tell_early_hit(chip: Chip, core: Core, access: MemoryAccess, cycle: int) -> None:
+    """The cycle has come in which a pipeline's access hit in L1."""
+    cache, time = core.data, time_of(core.clock, cycle)
+    pc, position, core.pc, core.position = core.pc, core.position, access.pc, access.position
+    core.lag = core.cycle - 1 - cycle
+    request = request_for(access.kind, access.address, access.size, time)
+    train(chip, cache, request, EARLY_HIT, time + cache.latency * cache.clock.period)
+    if core.prefetching.asked:
+        issue_prefetches(chip, core, time)
+        look_ahead(chip)
+        look_again(core.pipeline)
+    core.pc, core.position, core.lag = pc, position, 0
 
 
 @outlined

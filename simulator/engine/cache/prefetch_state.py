@@ -80,6 +80,7 @@ class PrefetchUnit(Struct):
     words: Vector[np.int64]  # by slot
     fills: Inside[Fills]
     meter: Inside[BusMeter]
+    needs_order: Final[bool]  # so a pipeline makes no hit ahead of its time
     # What the policy never reads is not worked out.
     reads_clock: Final[bool]
     reads_mshrs: Final[bool]
@@ -108,6 +109,7 @@ class Prefetching(Struct):
 
     asked: int = 0  # a bit for each level whose queue has new requests
     untranslated: int = 0  # and for each that has some waiting for a walk
+    tells_later: bool = False  # the hit in hand is being made ahead of its time
     # The prefetch that is on its way down.
     level: int = NONE
     word: int = 0

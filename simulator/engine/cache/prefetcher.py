@@ -18,13 +18,15 @@ from simulator.engine.timeline import PENDING, is_known, may_be_after, set_cell,
 from simulator.plugins import prefetcher as port
 from simulator.plugins.replacement import FETCH, PREFETCH, READ, WALK, WRITE, WRITEBACK
 
+EARLY_HIT = -2  # one that was made ahead of its time, on a line that had arrived and been used
+
 
 @outlined
 def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> None:
-    """A look-up ends at a time. The slot is NONE if it missed."""
+    """A look-up ends at a time. The slot is NONE if it missed, or EARLY_HIT."""
     core, unit = chip.cores[cache.core], cache.prefetch_queue.unit
     own = is_own_prefetch(request) and core.prefetching.level == cache.level
-    if request.kind in (WRITEBACK, WALK) or own:
+    if request.kind in (WRITEBACK, WALK) or own or core.prefetching.tells_later:
         return
     if unit.fills.end:
         tell_fills(chip, cache, known_time(chip, core, time))
@@ -35,8 +37,8 @@ def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> N
     lookup.kind, lookup.pc, lookup.core = request.kind, core.pc, core.number
     lookup.for_store = request.kind == WRITE or request.state == MODIFIED
     lookup.hit = slot != NONE
-    lookup.in_flight = lookup.hit and _is_in_flight(chip, cache, slot, time)
-    lookup.prefetched = lookup.hit and cache.lines[slot, PREFETCHER] == 1 + cache.level
+    lookup.in_flight = slot >= 0 and _is_in_flight(chip, cache, slot, time)
+    lookup.prefetched = slot >= 0 and cache.lines[slot, PREFETCHER] == 1 + cache.level
     lookup.word = unit.words[slot] if lookup.prefetched else 0
     if request.kind == PREFETCH:
         lookup.word = core.prefetching.word

@@ -19,8 +19,9 @@ def choose_fast_paths(chip: Chip) -> None:
         for cache in core.caches:
             cache.plain = inspect.unwrap(is_plain)(cache)
         for cache in _entrances(core):
-            observed = cache.prefetches or cache.watched & HIT or core.control.logged_until
-            cache.passes_hits = cache.holds_lines and not observed and cache.clock is core.clock
+            watched = cache.watched & HIT or core.control.logged_until
+            cache.hits_unwatched = cache.holds_lines and not watched and cache.clock is core.clock
+            cache.passes_hits = cache.hits_unwatched and not cache.prefetches
             filters = cache.passes_hits and cache.tags.ignores_repeated_hits
             cache.filter_mask = min(cache.tags.set_alignment, MOST_ENTRIES) - 1 if filters else NONE
         _set_up_lanes(chip, core)

@@ -23,7 +23,7 @@ LOAD_PORTS = len(Operation)  # among the scheduler's units and calendars
 ALL_UNITS = LOAD_PORTS + 1
 
 # What an access does at its next event.
-TRANSLATE, SEND, SEND_FIRST, ARRIVE, END_WALK = range(5)
+TRANSLATE, SEND, SEND_FIRST, ARRIVE, END_WALK, TELL = range(6)
 
 
 class Entry(Struct):
