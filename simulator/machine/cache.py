@@ -47,6 +47,9 @@ class CacheSettings(Settings):
     prefetch_across_pages: Literal["stop", "translate", "physical"] = setting(
         "stop", "If the machine translates: stop at a page's end, use virtual addresses, or cross"
     )
+    prefetch_hits_promote: bool = setting(
+        False, "The policy hears of its prefetcher's requests for lines that are present"
+    )
     checking: bool = setting(False, "Run its policies as plain Python, for print and debuggers")
     index: Literal["modulo", "hashed"] = setting("modulo", "How a line's set is chosen")
     partition: Counts | None = setting(None, "The ways that each core may fill, as in 8:4:2:2")
@@ -98,6 +101,8 @@ class CacheSettings(Settings):
     def unused(self) -> dict[str, str]:
         private = dict.fromkeys(["banks", "bank_cycles"], "the cache is not shared")
         one_set = {"index": "there is no choice of set"} if self.sets == self.banks else {}
-        queue = ["prefetch_queue", "prefetch_across_pages"] * (not self.prefetcher)
+        queue = ["prefetch_queue", "prefetch_across_pages", "prefetch_hits_promote"] * (
+            not self.prefetcher
+        )
         idle = one_set | dict.fromkeys(queue, "the cache has no prefetcher")
         return idle | ({} if self.shared else private)

@@ -256,6 +256,7 @@ def _caches(
         if cache["prefetcher"]:
             virtual = part.take("virtual_prefetch", name == "l1i")
             cache["prefetch_across_pages"] = "translate" if virtual else "physical"
+            cache["prefetch_hits_promote"] = True
             cache["prefetch_queue"] = part.number("pq_size", PREFETCH_QUEUES[theirs])
         else:
             part.read |= {"virtual_prefetch", "prefetch_as_load", "prefetch_activate", "pq_size"}

@@ -66,6 +66,7 @@ def build_queue(
         size=settings.prefetch_queue,
         translates=pages == "translate",
         page_mask=page_mask if page_mask < 2**63 else NONE,
+        promotes=settings.prefetch_hits_promote,
         asked_cell=asked_cell,
         backlog=Backlog(ring=Rows(Prefetch, ring), untranslated=Rows(Prefetch, settings.mshrs)),
     )

@@ -10,7 +10,8 @@ from simulator.engine.cache.mshrs import soonest_mshr
 from simulator.engine.cache.prefetch_requests import retry_translations, wake_queue
 from simulator.engine.cache.prefetch_state import Prefetch
 from simulator.engine.cache.prefetcher import EARLY_HIT, tell_fills, train
-from simulator.engine.cache.state import Cache, Request, request_for, slot_of
+from simulator.engine.cache.state import Cache, Request, describe, request_for, slot_of
+from simulator.engine.cache.tags import note_hit, set_of
 from simulator.engine.chip import Chip, look_ahead
 from simulator.engine.clock import NEVER, cycle_at, time_of
 from simulator.engine.coherence.protocol import INVALID
@@ -89,7 +90,7 @@ def _drain(chip: Chip, core: Core, cache: Cache, time: int) -> None:
     while backlog.head < end:
         request = backlog.ring[backlog.head & (len(backlog.ring) - 1)]
         target = _target(cache, request.below)
-        if _holds(cache, request.address) or (request.below and _holds(target, request.address)):
+        if _is_present(cache, request) or (request.below and _holds(target, request.address)):
             backlog.head += 1
         elif chip.timed and _must_wait(chip, cache, target, request.address, time):
             return
@@ -108,6 +109,17 @@ def _target(cache: Cache, below: int) -> Cache:
             break
         cache = cache.link.below
     return cache
+
+
+@inlined
+def _is_present(cache: Cache, request: Prefetch) -> bool:
+    line = shift_right(request.address, cache.line_shift)
+    slot = slot_of(cache, line, cache.asid)
+    if slot != NONE and cache.prefetch_queue.promotes:
+        index = set_of(cache.tags, line)
+        describe(cache, request_for(PREFETCH, request.address, 1, 0), line, index, request.pc)
+        note_hit(cache.tags, cache.access, index, slot)
+    return slot != NONE
 
 
 @inlined

@@ -94,6 +94,7 @@ class PrefetchQueue(Struct):
     size: Final[int]
     translates: Final[bool]  # the prefetcher works with virtual addresses
     page_mask: Final[int]  # the bits of a line's number that a prefetch may change
+    promotes: Final[bool]  # the replacement policy hears of requests for lines that are present
     asked_cell: Final[int]  # when the latest requests were made
     backlog: Inside[Backlog]
     requested: int = 0
