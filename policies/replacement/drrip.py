@@ -13,6 +13,7 @@ class Drrip(Brrip):
     """Duels SRRIP against BRRIP in a few leader sets; the others follow the winner."""
 
     leaders: int = setting(0, "Leader sets a side; 0 is one set in 16, from 1 to 32", ge=0)
+    adjacent: bool = setting(False, "Put each SRRIP leader just after a BRRIP one, as DPC-4 does")
     selector_bits: int = setting(10, "Width of the policy selector", ge=1, le=32)
 
     ignores_repeated_hits = True
@@ -35,8 +36,9 @@ class Drrip(Brrip):
             return
         leaders = self.leaders or min(max(self.sets // 16, 1), 32)
         stretch, number = self.sets // leaders, np.arange(leaders)
-        self.side[number * stretch + number % stretch] = STATIC
-        self.side[number * stretch + (number + stretch // 2) % stretch] = BIMODAL
+        static, bimodal = (1, 0) if self.adjacent else (0, stretch // 2)
+        self.side[number * stretch + (number + static) % stretch] = STATIC
+        self.side[number * stretch + (number + bimodal) % stretch] = BIMODAL
 
     def on_hit(self, access: Access) -> None:
         """A write-back is no sign of reuse, so hit or miss, it is placed as SRRIP places a fill."""

@@ -18,7 +18,6 @@ SIGNATURE = {*PRIVATE_PARTS, "LLC", "ooo_cpu", "physical_memory", "virtual_memor
 SIGNATURE |= {"executable_name", "block_size", "page_size", "rob_size", "branch_predictor"}
 LABELS = {"name", "executable_name", "heartbeat_frequency"}  # which change no result
 MOST_WALKERS, MOST_MSHRS = 64, 1024
-DPC4_SETS_PER_LEADER = 8
 DPC4_CORE = {"rob_size": 576, "register_file_size": 288}
 
 PREFETCHERS = {"next_line": "champsim-next-line", "ip_stride": "champsim-ip-stride"}
@@ -137,8 +136,7 @@ def _translate(values: dict[str, Any]) -> Imported:
     is_dpc4 = _is_dpc4(root, core)
     for cache in caches.values():
         if is_dpc4 and cache["replacement"] == "drrip":
-            sets = cache["size"] // cache["ways"] // line
-            cache["replacement"] = {"name": "drrip", "leaders": sets // DPC4_SETS_PER_LEADER}
+            cache["replacement"] = _dpc4_drrip(cache["size"] // cache["ways"] // line)
     if (llc_megahertz := parts["LLC"].number("frequency", megahertz, whole=False)) != megahertz:
         caches["l3"]["frequency"] = round(llc_megahertz * 10**6)
     way_to_dram = round((last_fill / llc_megahertz + 2 / megahertz) * 10**9)
@@ -166,6 +164,11 @@ def _is_dpc4(root: _Part, core: _Part) -> bool:
     """DPC-4's fork has the same keys, but mended page tables. Its names or its core show it."""
     named = re.match(r"dpc|\d+c\.", str(root.values.get("executable_name")), re.IGNORECASE)
     return bool(named) or DPC4_CORE.items() <= core.values.items()
+
+
+def _dpc4_drrip(sets: int) -> dict[str, Any]:
+    stretch = 16 if 256 <= sets < 1024 else 8 if sets >= 64 else 4
+    return {"name": "drrip", "leaders": sets // stretch, "adjacent": True}
 
 
 def _unnamed(value: Any) -> Any:

@@ -14,7 +14,7 @@ CACHE_POLICIES = {
     "replacement": {
         "srrip": {"bits": 1},
         "brrip": {"bits": 1, "throttle": 2},
-        "drrip": {"bits": 1, "throttle": 2, "leaders": 4, "selector_bits": 1},
+        "drrip": {"bits": 1, "throttle": 2, "leaders": 4, "adjacent": True, "selector_bits": 1},
         "ship": {"bits": 1, "signature_bits": 1},
         "hawkeye": {"sampled_sets": 1, "history": 1, "signature_bits": 1},
         "belady": {"bypass": True},
