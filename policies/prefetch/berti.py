@@ -21,8 +21,8 @@ from simulator.plugins import (
 )
 
 PAGE_LINES, DELTAS, DELTAS_PER_LINE, CONFIDENT = 64, 10, 7, 2
-PAGES, RECORDS, PCS, DEMANDS, PREFETCHES, BUCKETS = 63, 1407, 1024, 1024, 512, 4096
-NONE = -1
+PAGES, SUMMARIES, PCS, DEMANDS, PREFETCHES, HINTS = 63, 1407, 1024, 1024, 512, 2**16
+NONE, ANY = -1, PAGE_LINES
 
 
 class Page(Record):
@@ -45,7 +45,6 @@ class Summary(Record):
     touched = register(bits=PAGE_LINES)
     first = register(bits=6)
     delta = register(bits=7)
-    next = register(NONE, bits=0)  # in its bucket
 
 
 class Request(Record):
@@ -65,8 +64,9 @@ class Berti(Prefetcher):
     uses_pcs = True
 
     pages = lru_table(Page, 1, PAGES, tag_bits=52)
-    summaries = lru_table(Summary, 1, RECORDS, tag_bits=0)  # keyed by their places
-    buckets = table(np.int64, BUCKETS, NONE, bits=0)  # by a hash of the page, to save a search
+    summaries = lru_table(Summary, 1, SUMMARIES, tag_bits=0)  # keyed by their places
+    # In place of a search: where a page's summary was last written, and where last left for good.
+    hints = table(np.int16, (HINTS, 2), bits=0)
     summary_of_pc = table(np.int64, PCS, NONE, bits=11)
     demands = table(Request, DEMANDS)
     prefetches = table(Request, PREFETCHES)
@@ -74,7 +74,7 @@ class Berti(Prefetcher):
     prefetch_count = register(bits=9)
 
     def start(self) -> None:
-        for place in reversed(range(RECORDS)):
+        for place in range(SUMMARIES):
             self.summaries.insert(place)
 
     def on_access(self, access: Lookup) -> None:
@@ -131,24 +131,21 @@ class Berti(Prefetcher):
 
     def predict(self, page: Any, offset: int, pc: int) -> None:
         """Trust a summary that began as this page did, then the page's own votes, then any."""
-        same_start, same_page = self.summaries_of(page.key, page.first)
-        of_pc, best = self.summaries.peek(self.summary_of_pc[pc]), page.votes.argmax()
-        resumes, page.next_in_burst = page.next_in_burst, 0
-        for known in (self.summaries.peek(same_start), of_pc):
-            if (
-                known is not None
-                and known.first == page.first
-                and not page.touched & ~known.touched
-            ):
+        of_pc, resumes = self.summary_of_pc[pc], page.next_in_burst
+        page.next_in_burst = 0
+        for place in (self.summary_of(page.key, page.first), of_pc):
+            known = self.summaries.entries[0, place]
+            if place != NONE and known.first == page.first and not page.touched & ~known.touched:
                 if offset == page.first or resumes:
                     self.send_burst(page, known, offset, resumes)
                 self.send(page, offset + known.delta, known.touched)
                 return
-        if page.votes[best] >= CONFIDENT:
-            self.send(page, offset + page.deltas[best], -1)
-        else:
-            known = of_pc if same_page == NONE else self.summaries.peek(same_page)
-            self.send(page, offset + known.delta, -1)
+        best = page.votes.argmax()
+        delta = page.deltas[best]
+        if page.votes[best] < CONFIDENT:
+            place = self.summary_of(page.key, ANY)
+            delta = self.summaries.entries[0, of_pc if place == NONE else place].delta
+        self.send(page, offset + delta, -1)
 
     def send_burst(self, page: Any, known: Any, offset: int, resumes: int) -> None:
         """The lines that come too soon for the delta. With none, all from the first outwards."""
@@ -178,53 +175,38 @@ class Berti(Prefetcher):
         victim = self.pages.victim(number)
         if victim is not None:
             self.close_page(victim)
-        same_start, former = self.summaries_of(number, offset)[0], self.summary_of_pc[pc]
+        same_start, former = self.summary_of(number, offset), self.summary_of_pc[pc]
         if former == NONE and same_start != NONE:
             self.summary_of_pc[pc] = same_start
         elif former == NONE or former != same_start:
             place = self.summary_of_pc[pc] = self.summaries.victim(NONE).key
-            old = self.summaries.peek(place if former == NONE else former)
-            self.summarise(place, old.page, old.touched, old.first, old.delta)
+            new, old = self.summaries.find(place), self.summaries.entries[0, former]
+            if former != NONE:
+                new.page, new.touched = old.page, old.touched
+                new.first, new.delta = old.first, old.delta
+                self.leave_hint(old, 1)
         page = self.pages.insert(number)
         page.pc, page.first = pc, offset
         return page
 
     def close_page(self, page: Any) -> None:
         if page.touched:
-            delta = page.deltas[page.votes.argmax()]
-            self.summarise(self.summary_of_pc[page.pc], page.key, page.touched, page.first, delta)
-            page.touched = 0
+            summary = self.summaries.find(self.summary_of_pc[page.pc])
+            summary.page, summary.touched, summary.first = page.key, page.touched, page.first
+            summary.delta, page.touched = page.deltas[page.votes.argmax()], 0
+            self.leave_hint(summary, 0)
 
-    def summarise(self, place: int, page: int, touched: int, first: int, delta: int) -> None:
-        summary = self.summaries.find(place)
-        if summary.page != page:
-            self.unlink(summary)
-            bucket = self.hash(page, BUCKETS)
-            summary.next, self.buckets[bucket] = self.buckets[bucket], place
-        summary.page, summary.touched, summary.first, summary.delta = page, touched, first, delta
+    def leave_hint(self, summary: Any, column: int) -> None:
+        for first in (summary.first, ANY):
+            self.hints[(self.hash(summary.page, HINTS) + first) % HINTS, column] = summary.key
 
-    def unlink(self, summary: Any) -> None:
-        bucket = self.hash(summary.page, BUCKETS)
-        if self.buckets[bucket] == summary.key:
-            self.buckets[bucket] = summary.next
-            return
-        before = self.summaries.peek(self.buckets[bucket])
-        while before is not None and before.next != summary.key:
-            before = self.summaries.peek(before.next)
-        if before is not None:
-            before.next = summary.next
-
-    def summaries_of(self, page: int, first: int) -> tuple[int, int]:
-        """The first place that has the page with this first line, and the first with any."""
-        same_start = same_page = NONE
-        summary = self.summaries.peek(self.buckets[self.hash(page, BUCKETS)])
-        while summary is not None:
-            if summary.page == page and not 0 <= same_page < summary.key:
-                same_page = summary.key
-            if (summary.page, summary.first) == (page, first) and not 0 <= same_start < summary.key:
-                same_start = summary.key
-            summary = self.summaries.peek(summary.next)
-        return same_start, same_page
+    def summary_of(self, page: int, first: int) -> int:
+        """The place of one that began at this line, or at ANY."""
+        for place in self.hints[(self.hash(page, HINTS) + first) % HINTS]:
+            summary = self.summaries.entries[0, place]
+            if summary.page == page and first in (ANY, summary.first):
+                return int(place)
+        return NONE
 
     def add(self, ring: Any, serial: int, before: int, offset: int) -> None:
         new = ring[serial & (len(ring) - 1)]
