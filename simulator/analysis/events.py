@@ -1,5 +1,6 @@
 """A cache's events as analyses need them: as lines, and apart for each copy of the cache."""
 
+import weakref
 from collections.abc import Callable
 
 import numpy as np
@@ -36,7 +37,7 @@ def watch_lookups(
     line_shift = np.uint64(run.machine.caches[cache].line.bit_length() - 1)
     asids = np.array([core.asid for core in run.chip.cores])
     last_unmeasured = options.fast_forward + options.warmup if options.warmup else -1
-    before_end = run.phases.before_end
+    phases = weakref.proxy(run.phases)  # which holds the watchers
 
     def describe(rows: Events) -> Lookups:
         return Lookups(
@@ -47,7 +48,7 @@ def watch_lookups(
             position=rows["position"],
             kind=rows["kind"],
             pc=rows["pc"],
-            measured=(rows["position"] > last_unmeasured) & before_end(rows),
+            measured=(rows["position"] > last_unmeasured) & phases.before_end(rows),
         )
 
     def split(rows: Events) -> None:

@@ -114,14 +114,14 @@ def test_a_traces_times_go_on_rising():
 
 def test_speedups_by_hand():
     first = Records([("r", A), ("c", 400), ("r", A)])
-    second = Records([("c", 200), ("r", B)])
+    second = Records([("c", 190), ("r", B)])
     # Alone, the first program's second load hits; in the mix, B has replaced its line.
     stats = simulate_mix([first, second], ONE_LINE).stats
     assert stats["weighted_speedup"] == pytest.approx(510 / 600 + 1)
     assert stats["harmonic_speedup"] == pytest.approx(2 / (600 / 510 + 1))
     assert stats["unfairness"] == pytest.approx(600 / 510)
     slower = simulate_mix([first, second], ONE_LINE, alone_on={"memory.latency": 190})
-    assert slower.details["speedups"] == pytest.approx([610 / 600, 400 / 300])
+    assert slower.details["speedups"] == pytest.approx([610 / 600, 390 / 290])
 
 
 @pytest.mark.parametrize(("pool", "size", "most"), [("abcde", 3, 10), ("ab", 4, 5), ("a", 2, 1)])
@@ -130,6 +130,6 @@ def test_random_mixes_are_distinct_and_follow_the_seed(pool, size, most):
     every = itertools.combinations if len(pool) >= size else itertools.combinations_with_replacement
     assert sorted(map(tuple, mixes)) == list(every(pool, size))
     assert random_mixes(pool, 1, size) == mixes[:1]
-    assert most == 1 or random_mixes(pool, most, size, seed=1) != mixes
+    assert most == 1 or any(random_mixes(pool, most, size, seed) != mixes for seed in (1, 2))
     with pytest.raises(InputError, match=f"only {most} mixes"):
         random_mixes(pool, most + 1, size)

@@ -81,6 +81,7 @@ def test_conservation(machine, sources):
         at_directory = private[0] and (lower == "memory" or not private[-1])
         assert fills == requests_into(lower) + at_directory * stats.get("coherence.forwards", 0)
     if machine.dram:
+        stats = simulate(sources, machine, run_once=True).stats  # DRAM also counts unmeasured work
         assert (stats["dram.reads"], stats["dram.writes"]) == (
             stats["memory.reads"],
             stats["memory.writes"],

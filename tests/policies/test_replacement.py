@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from simulator import InputError, Machine, simulate
 from simulator.plugins import Kind, registered
+from tests.engine.helpers import Records
 from tests.policies import naive
 from tests.policies.helpers import cache, counts, misses, trace
 from traces import open_trace
@@ -182,8 +183,8 @@ def test_mockingjay_agrees_with_a_plain_model(workload):
 def test_drrip_takes_a_write_back_for_no_reuse():
     def keeps_a(*kinds):
         records = [(A, Kind.LOAD), (A, Kind.LOAD), (B, Kind.LOAD), *((A, kind) for kind in kinds)]
-        lines, kind = zip(*records, (C, Kind.LOAD), (A, Kind.LOAD), strict=True)
-        return misses(trace(lines, kind=kind), 1, 2, "drrip") == 3
+        records += [(C, Kind.LOAD), (A, Kind.LOAD)]
+        return misses(Records([(kind, 64 * line) for line, kind in records]), 1, 2, "drrip") == 3
 
     assert keeps_a() and keeps_a(Kind.WRITEBACK, Kind.LOAD)
     assert not keeps_a(Kind.WRITEBACK)

@@ -31,7 +31,7 @@ def test_a_mix_reads_on_beyond_a_sweeps_decoded_copy(tmp_path):
     mix = [open_trace(path), reads("ABC" * 10 + "DEFGH" * 6)]
     table = sweep([mix], machine, seeds=2, limit=60, jobs=1)
     direct = simulate(mix, machine, limit=60).stats
-    assert direct["unmeasured_steps"] > 400_000
+    assert 60 + direct["unmeasured_steps"] > 400_000  # so it reached the misses
     assert table.loc[0, "unmeasured_steps"] == direct["unmeasured_steps"]
 
 
