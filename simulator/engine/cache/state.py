@@ -156,6 +156,7 @@ class Cache(Struct):
     watched: Fixed[int] = 0  # the events to log
 
     plain: Fixed[bool] = False  # see `is_plain`
+    hits_unwatched: Fixed[bool] = False  # nothing but a prefetcher looks at them
     passes_hits: Fixed[bool] = False  # nothing looks at them, so they may take a fast path
     filter: Vector[np.int64]  # its entries in its core's filter
     filter_mask: Fixed[int] = NONE  # NONE while the filter is off

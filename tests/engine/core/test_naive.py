@@ -113,6 +113,8 @@ def random_machine(rng, form, contended):
 class Idle(Prefetcher):
     """It must see every access in time order, so no hit is made ahead of its time."""
 
+    needs_hits_in_order = True
+
     def on_access(self, access):
         pass
 
