@@ -10,7 +10,7 @@ import os
 import sys
 import types
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from simulator.compiler.diagnosis import explain_failure
 from simulator.errors import InputError, PolicyError
@@ -18,7 +18,10 @@ from simulator.plugins.packages import PACKAGES, ROOT, way_out
 
 
 class _FromSource(importlib.machinery.SourceFileLoader):
+    loaded: ClassVar[set[str]] = set()  # the top-level names of all helpers so far
+
     def get_code(self, fullname: str) -> types.CodeType:
+        self.loaded.add(fullname.partition(".")[0])
         return compile(Path(self.path).read_bytes(), self.path, "exec")
 
 
@@ -34,11 +37,19 @@ class _Helpers:
             return False
         return file.startswith((f"{self.folder}{top}.py", f"{self.folder}{top}{os.sep}"))
 
-    def is_stale(self, name: str) -> bool:
-        """Whether an imported module is from here, or is another file's helper of any name."""
-        module = getattr(sys.modules[name], "__dict__", {})
-        is_helper = isinstance(module.get("__loader__"), _FromSource)
-        return is_helper or self.holds(name, module.get("__file__"))
+    def stale(self) -> list[str]:
+        """The imported modules that are from here, or are another file's helpers of any name.
+
+        Every run asks, and there may be thousands of modules, so most are ruled out by name.
+        """
+        own = {entry.name.removesuffix(".py") for entry in Path(self.folder).glob("*")}
+        own |= _FromSource.loaded
+        stale = []
+        for name in [name for name in list(sys.modules) if name.partition(".")[0] in own]:
+            module = getattr(sys.modules[name], "__dict__", {})
+            is_helper = isinstance(module.get("__loader__"), _FromSource)
+            stale += [name] * (is_helper or self.holds(name, module.get("__file__")))
+        return stale
 
     def passed_over(self, error: Exception) -> str:
         """Explains a failure that comes of getting our package in place of a helper."""
@@ -67,7 +78,7 @@ def run_file(path: Path) -> types.ModuleType:
     sys.modules[module.__name__] = module  # pydantic and numba look a class's module up
 
     helpers = _Helpers(path.resolve().parent)
-    stale = {name: sys.modules.pop(name) for name in list(sys.modules) if helpers.is_stale(name)}
+    stale = {name: sys.modules.pop(name) for name in helpers.stale()}
     sys.path.append(helpers.folder)
     sys.meta_path.insert(0, helpers)
     importlib.invalidate_caches()
