@@ -42,6 +42,14 @@ class Reference:
         write_trace(open_trace(self.packed(trace)), path := scratch / f"{trace}.champsim.h5")
         return path
 
+    def mixes(self) -> dict[tuple[str, tuple[str, ...]], list[float]]:
+        """Each core's IPC, by variant and programs."""
+        return {
+            (variant, tuple(name.split("+"))): ipcs
+            for variant, mixes in self._answers["mixes"].items()
+            for name, ipcs in mixes.items()
+        }
+
 
 def _choose(names: str, known: list[str]) -> list[str]:
     chosen = list(dict.fromkeys(names.split(","))) if names else known

@@ -1,4 +1,4 @@
-"""Replacement policies beside libCacheSim, a user's file beside the built-in, and compile times."""
+"""Replacement policies beside libCacheSim, and compile times."""
 
 import functools
 import importlib.util
@@ -11,39 +11,18 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed.harness import Bench, Row, run_once
+from benchmarks.speed.user_files import MOST_REQUESTS, USERS_FILE, data_lines
 from simulator import Machine, Result, Simulation, simulate
 from simulator.compiler import Vector
-from simulator.plugins import Kind, Source
-from traces import from_arrays, open_trace
+from simulator.plugins import Source
+from traces import from_arrays
 
 LINE, CAPACITY = 64, 512
-MOST_REQUESTS = 8_000_000
-USERS_SRRIP = """
-import numpy as np
-from simulator.plugins import Replacement, per_line
-
-class Mine(Replacement):
-    ignores_repeated_hits = True
-    wait = per_line(np.uint8, bits=2)
-
-    def on_hit(self, access):
-        self.wait[access.set, access.way] = 0
-
-    def on_fill(self, access):
-        self.wait[access.set, access.way] = 2
-
-    def victim(self, access):
-        while True:
-            for way in range(self.ways):
-                if self.wait[access.set, way] == 3:
-                    return way
-            for way in range(self.ways):
-                self.wait[access.set, way] += 1
-"""
 # Prints how long the first run with each policy takes, given a compile cache.
 TIME_COMPILING = """
 import os, sys, time
 os.environ["ARCHSIM_CACHE_DIR"] = sys.argv[1]
+from benchmarks.speed.user_files import MOST_REQUESTS, USERS_FILE, data_lines
 from simulator import Machine, simulate
 from traces import from_arrays
 for policy in sys.argv[2:]:
@@ -51,15 +30,6 @@ for policy in sys.argv[2:]:
     simulate(from_arrays([0]), Machine(l1={"size": 512, "ways": 8, "replacement": policy}))
     print(time.perf_counter() - started)
 """
-
-
-def _data_lines(trace: Path) -> Vector[np.uint64]:
-    parts, count = [], 0
-    for block in open_trace(trace).blocks():
-        parts.append(block.address[block.kind <= Kind.STORE] // np.uint64(LINE))
-        if (count := count + len(parts[-1])) >= MOST_REQUESTS:
-            break
-    return np.concatenate(parts)
 
 
 def _one_cache(lines: int, policy: str, ways: int | str = "full") -> Machine:
@@ -98,7 +68,7 @@ def _libcachesim(bench: Bench, path: Path, name: str) -> tuple[float, float]:
 
 
 def _beside_libcachesim(bench: Bench, trace: Path) -> Iterator[Row]:
-    lines = _data_lines(trace)
+    lines = data_lines(trace)
     source, count = from_arrays(lines * np.uint64(LINE)), len(lines)
     path = _oracle_trace(lines, bench.scratch / "requests.oracleGeneral")
     for name in ("LRU", "LFU", "Belady"):
@@ -123,18 +93,6 @@ def _beside_libcachesim(bench: Bench, trace: Path) -> Iterator[Row]:
         yield row(work=f"{work}, ours finding it too", ours=count / whole, goal=None)
 
 
-def _users_file(bench: Bench, trace: Path) -> Row:
-    lines = _data_lines(trace)
-    source = from_arrays(lines * np.uint64(LINE))
-    machines = [_one_cache(CAPACITY, p, 8) for p in (f"{bench.scratch}/mine.py:Mine", "srrip")]
-    ours, built_in = (
-        len(lines) / bench.seconds(functools.partial(_run, source, m)) for m in machines
-    )
-    agrees = len({_run(source, machine).stats["l1.misses"] for machine in machines}) == 1
-    work = f"A user's SRRIP file, {trace.stem}'s data"
-    return Row(work, "requests", ours, "the built-in", built_in, goal=0.8, agrees=agrees)
-
-
 def _against_associativity(bench: Bench, policy: str) -> Row:
     """Uniform requests over twice the capacity, so that half of them miss at either size."""
 
@@ -152,14 +110,15 @@ def _compiling(bench: Bench) -> Row:
     with tempfile.TemporaryDirectory(dir=bench.scratch) as cache:
         command = [sys.executable, "-c", TIME_COMPILING, Path(cache).resolve(), "lru"]
         engine = float(run_once(command, bench.scratch).output)
-        policy = float(run_once([*command, "mine.py:Mine"], bench.scratch).output.split()[-1])
+        policy = float(
+            run_once([*command, "mine.py:TextbookSrrip"], bench.scratch).output.split()[-1]
+        )
     return Row("Compiling a new policy", "compilations", 1 / policy, "the engine", 1 / engine, 10)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    (bench.scratch / "mine.py").write_text(USERS_SRRIP)
+    (bench.scratch / "mine.py").write_text(USERS_FILE)
     for trace in bench.traces:
         yield from _beside_libcachesim(bench, trace)
-        yield _users_file(bench, trace)
     yield from (_against_associativity(bench, policy) for policy in ("lru", "fifo"))
     yield _compiling(bench)

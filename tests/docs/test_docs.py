@@ -34,7 +34,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in DOCS if has_examples(page)], ids=name)
 def test_examples_run(page, archsim, tmp_path, monkeypatch):
-    if page.stem == "recording" and not (shutil.which("valgrind") and tool_runs_here()):
+    records = page.stem in ("recording", "tutorial-prefetcher")
+    if records and not (shutil.which("valgrind") and tool_runs_here()):
         missing("valgrind is not installed, or this is not x86-64 Linux")
     shutil.copytree(ROOT / "traces/samples", tmp_path / "traces/samples")
     monkeypatch.chdir(tmp_path)

@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from simulator.errors import InputError
@@ -80,7 +81,8 @@ def bars(
         elif count <= MOST_VALUE_LABELS:
             labels = [number(float(f"{mean:.3g}")) if mean == mean else "" for mean in means]
             ax.bar_label(marks, labels, size=8, color=INK, padding=2)
-        legend.append((marks, name))
+        is_baseline = baseline and np.allclose(means, 1, rtol=0, atol=1e-12)  # it has no bars
+        legend.append((Line2D([], [], color=INK, linewidth=0.8) if is_baseline else marks, name))
     name_ticks(ax, range(len(places)), places)
     ax.use_sticky_edges = not baseline
     ax.margins(y=0.1)
