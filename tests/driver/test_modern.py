@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from simulator import Machine, Simulation, simulate, sweep
+from simulator.plugins import Kind
 from simulator.threads import RunRecording
 from tests.power.helpers import Restless, Script
-from traces import open_trace, write_hdf5
+from traces import from_arrays, open_trace, write_hdf5
 from workloads import HashJoin, ScalParC
 from workloads.feature_search import sample
 
@@ -173,14 +174,26 @@ def test_intervals_sum_to_the_totals_and_change_nothing(source, machine):
 
 
 @pytest.mark.parametrize("fetch", [False, True])
-def test_skipping_misses_saves_time(fetch):
-    tree = ScalParC(points=1000, max_depth=1)
-    plain = simulate(tree, SMALL).stats
-    skipping = {"skip.policy": "dasm", "skip.ratio": 0.3, "skip.fetch": fetch}
-    stats = simulate(tree, SMALL.set(skipping)).stats
-    assert 0 < stats["skip.skipped"] < stats["skip.marked"]
-    assert stats["cycles.memory"] < plain["cycles.memory"]
-    assert stack(stats) == stats["core_cycles"]
-    assert (
-        simulate(tree, SMALL.set(skipping | {"skip.ratio": 0})).stats["cycles"] == plain["cycles"]
+def test_skipping_saves_the_time_of_the_misses_in_a_chain(fetch):
+    """Each load that is not skipped misses three caches, and then waits 200 cycles for memory."""
+    lines = np.random.default_rng(0).permutation(2000)
+    chain = from_arrays(
+        64 * lines, np.full(2000, Kind.SKIPPABLE_LOAD), dependence=np.ones_like(lines)
     )
+    machine = MODERN.set({"dram": None, "memory.latency": 200, "tlb.page": "2MiB"})
+    skipping = {"skip.policy": "dasm", "skip.ratio": 0.3, "skip.fetch": fetch}
+    stats = simulate(chain, machine.set(skipping)).stats
+    skipped = stats["skip.skipped"]
+    assert skipped == pytest.approx(600, rel=0.1)
+    assert stats["cycles"] == pytest.approx((2000 - skipped) * 235 + skipped * 5, rel=0.01)
+    assert stack(stats) == stats["core_cycles"]
+
+
+def test_a_live_program_that_skips_nothing_keeps_its_time():
+    tree = ScalParC(points=1000, max_depth=1)
+    skipping = SMALL.set({"skip.policy": "dasm", "skip.ratio": 0.3})
+    stats = simulate(tree, skipping).stats
+    assert 0 < stats["skip.skipped"] < stats["skip.marked"]
+    assert stack(stats) == stats["core_cycles"]
+    never = simulate(tree, skipping.set({"skip.ratio": 0})).stats
+    assert never["cycles"] == simulate(tree, SMALL).stats["cycles"]

@@ -42,6 +42,8 @@ def choose_streaks(chip: Chip) -> None:
         hits.counts = passes and not chip.timed and (translates or core.front_end.predicts)
         plain = not (translates or follows_targets or hits.counts)
         hits.streaks = passes and plain and (even or not chip.timed)
+        if core.has_pipeline:
+            core.pipeline.streaks = passes and even
         hits.takes_misses = passes and _is_alone(chip, core)
 
 

@@ -31,6 +31,28 @@ def test_the_fast_paths_change_nothing(machine, sources, functional, alone, data
     assert fast == without_fast_paths(sources, machine, functional=functional)
 
 
+@settings(max_examples=150)
+@given(timed_machines(cores=2), st.integers(0, 99), st.booleans(), st.data())
+def test_a_streak_through_the_tlbs_changes_nothing(machine, seed, fetches, data):
+    small = st.sampled_from([2, 3, 8, 40])
+    core = {key: data.draw(small) for key in ("reorder_buffer", "load_queue", "store_buffer")}
+    core |= {"model": "out-of-order", "width": data.draw(st.sampled_from([1, 2]))}
+    tlb = {"page": 64, "l1_entries": 4, "walk": data.draw(st.sampled_from(["fixed", "radix"]))}
+    machine = machine.set({"core": core, "tlb": tlb})
+    sources = [program_with_pcs(seed + n, fetches, False) for n in range(1 + seed % 2)]
+    assert simulate(sources, machine).stats == without_fast_paths(sources, machine)
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"l1d.size": "3KiB", "core.store_buffer": 4}, {"tlb.page": 512}], ids=str
+)
+def test_a_real_trace_without_dependences_is_timed_alike_in_streaks(changes):
+    source, machine = open_trace("gzip-sample"), Machine.load("modern").set(changes)
+    simulation = Simulation(source, machine)
+    assert simulation.run().stats == without_fast_paths(source, machine)
+    assert simulation.chip.cores[0].pipeline.streaks
+
+
 @pytest.mark.parametrize("machine", ["modern", "modern-v1"])
 def test_the_fast_paths_change_nothing_where_chains_of_loads_wait_for_dram(machine):
     rng = np.random.default_rng(0)

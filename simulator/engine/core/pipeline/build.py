@@ -23,6 +23,8 @@ def _ring(least: int) -> int:
 def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.Pipeline:
     """Limits that act on every instruction apply only where the source has their registers."""
     core, known = machine.core, traits.registers
+    independent = not (known or traits.dependences)
+    uop_cache, load_ports = (0, 0) if independent else (core.uop_cache, core.load_ports or 0)
     entries = _ring(core.reorder_buffer + core.load_queue + core.store_buffer + 2)
     loads, stores = _ring(core.load_queue - 1), _ring(core.store_buffer - 1)
     accesses = Rows(
@@ -32,16 +34,17 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
     values = np.repeat([state.UNUSED, 0], state.FIRST_LOAD_VALUE)
     ignored = 0 if core.pc_is_register else PC
     values[[0, ignored]] = 0
-    units = [0, core.multipliers, 0, core.float_units, 0, core.load_ports]
+    units = [0, core.multipliers, 0, core.float_units, 0, load_ports]
     return state.Pipeline(
         has_registers=known,
         has_address_registers=traits.address_registers,
         has_dependences=traits.dependences and not known,
+        is_independent=independent,
         fetch=state.Fetch(
             width=core.fetch_width or NO_LIMIT,
             queue=core.fetch_queue,
-            has_uop_cache=bool(core.uop_cache),
-            uop_cache=build_lru(core.uop_cache, UOP_CACHE_WAYS) if core.uop_cache else ABSENT,
+            has_uop_cache=bool(uop_cache),
+            uop_cache=build_lru(uop_cache, UOP_CACHE_WAYS) if uop_cache else ABSENT,
             decode_latency=core.decode_latency,
             dispatched=zeros(_ring(core.fetch_queue)),
             has_own_cache=bool(machine.l1i),
@@ -70,7 +73,7 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
             forward_latency=l1_latency if core.forward_latency is None else core.forward_latency,
             frees_when_sent=core.store_release == "sent",
             orders_stores=core.ordered_stores,
-            shared_ports=(core.load_ports or 0) * core.shared_ports,
+            shared_ports=load_ports * core.shared_ports,
             forwarding=Rows(state.Forwarding, stores),
             recent_stores=np.zeros(stores << SPARSE_BITS, np.uint16),
             hash_shift=64 - (stores.bit_length() - 1 + SPARSE_BITS),

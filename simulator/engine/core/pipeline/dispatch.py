@@ -23,6 +23,7 @@ from simulator.engine.core.pipeline.fetch import (
     wait_for_fetch,
 )
 from simulator.engine.core.pipeline.forwarding import add_store
+from simulator.engine.core.pipeline.independent import begin_independent, pass_translated_streak
 from simulator.engine.core.pipeline.issue import store_number
 from simulator.engine.core.pipeline.rename import (
     add_load,
@@ -65,7 +66,7 @@ def take_pipelined_turn(chip: Chip, core: Core) -> int:
 
 @outlined
 def _turn_with_registers(chip: Chip, core: Core) -> int:
-    assume(core.pipeline.has_registers & core.records.fetches)
+    assume(core.pipeline.has_registers & core.records.fetches & (not core.pipeline.is_independent))
     return _take_turn(chip, core)
 
 
@@ -82,6 +83,8 @@ def _take_turn(chip: Chip, core: Core) -> int:
     records, stop = core.records, core.control.stop
     look_again(core.pipeline)
     while True:
+        if core.pipeline.is_independent and core.pipeline.streaks:
+            pass_translated_streak(chip, core, stop)
         if unlikely(records.cursor == records.length):
             return NEEDS_RECORDS
         kind = int(records.kind[records.cursor])
@@ -212,18 +215,22 @@ def _access(chip: Chip, core: Core, kind: int) -> int:
         core.position -= 1
     if len(records.pc):
         core.pc = records.pc[cursor]
-    if not pipeline.is_open:
+    if not (pipeline.is_open or pipeline.is_independent):
         _open_for_access(core, writes)
     access = queue.accesses[number]
     access.address, access.virtual = records.address[cursor], records.virtual[cursor]
     access.size, access.source = record_size(core, WRITE if writes else READ), FROM_L1
     access.pc, access.position, access.entry = core.pc, core.position, pipeline.count - 1
-    if writes:
+    access.skipped = unlikely(kind == SKIPPABLE_LOAD) and is_skipped(chip, core, access.address)
+    if pipeline.is_independent:
+        begin_independent(chip, core, number, writes)
+    elif writes:
         add_store(core, number)
+    else:
+        add_load(chip, core, number)
+    if writes:
         queue.stores, core.stores.count = queue.stores + 1, core.stores.count + 1
     else:
-        access.skipped = unlikely(kind == SKIPPABLE_LOAD) and is_skipped(chip, core, access.address)
-        add_load(chip, core, number)
         queue.loads, core.loads.count = queue.loads + 1, core.loads.count + 1
     records.cursor = cursor + 1
     return PROCEED

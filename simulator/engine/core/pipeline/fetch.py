@@ -65,6 +65,7 @@ def fetch_instruction(chip: Chip, core: Core) -> None:
     full = fetch.used == fetch.width
     has_room = fetch.dispatched[(fetch.count - fetch.queue) & (len(fetch.dispatched) - 1)]
     cycle = max(fetch.cycle + full, has_room)
+    cycle = core.cycle - 1 if core.pipeline.is_independent else cycle
     fetch.cycle, fetch.used = cycle, 1 if cycle > fetch.cycle else fetch.used + 1
     pc = records.virtual[records.cursor]
     if fetch.has_uop_cache:

@@ -154,11 +154,11 @@ def retire(chip: Chip, core: Core, index: int) -> None:
     pipeline.retired += 1
     while queue.retired_stores < entry.stores:
         queue.retired_stores += 1
-        _write(chip, core, store_number(core, queue.retired_stores - 1), cycle_of(retirement))
+        write(chip, core, store_number(core, queue.retired_stores - 1), cycle_of(retirement))
 
 
 @inlined
-def _write(chip: Chip, core: Core, number: int, cycle: int) -> None:
+def write(chip: Chip, core: Core, number: int, cycle: int) -> None:
     store, cycle = core.pipeline.queue.accesses[number], take_shared_port(core.pipeline, cycle)
     store.start = store.freed = cycle
     if unlikely(not passes(core, WRITE, store.address, store.virtual, store.size, cycle)):

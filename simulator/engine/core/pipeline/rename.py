@@ -22,6 +22,7 @@ from simulator.engine.core.pipeline.state import (
     OWN_ISSUE,
     UNKNOWN,
     UNUSED,
+    Entry,
     Pipeline,
     Renamer,
     cycle_of,
@@ -165,6 +166,12 @@ def add_load(chip: Chip, core: Core, number: int) -> None:
     if unlikely(store >= pipeline.queue.stores - core.stores.size):
         try_forwarding(core, number, store)
     value = start_load(chip, core, number) if likely(load.unknown == 0) else UNKNOWN
+    expect_value(core, entry, value)
+
+
+@inlined
+def expect_value(core: Core, entry: Entry, value: int) -> None:
+    """An entry is not done before a load of its own. That may be UNKNOWN."""
     if likely(value != UNKNOWN):
         take_value(core, entry, value)
     else:

@@ -4,7 +4,7 @@ from typing import Final
 
 import numpy as np
 
-from simulator.compiler import NONE, Inside, Rows, Struct, Vector, inlined, likely
+from simulator.compiler import NONE, Fixed, Inside, Rows, Struct, Vector, inlined, likely
 from simulator.engine.clock import NEVER
 from simulator.engine.lru import LruTable
 from simulator.records import Operation
@@ -129,6 +129,7 @@ class LoadStoreQueue(Struct):
     loads: int = 0
     stores: int = 0
     oldest_load: int = 0  # none before it has yet to retire
+    oldest_store: int = 0  # or to give up its place
     retired_stores: int = 0
     forwarded_loads: int = 0
 
@@ -146,6 +147,8 @@ class Pipeline(Struct):
     has_registers: Final[bool]
     has_address_registers: Final[bool]
     has_dependences: Final[bool]
+    is_independent: Final[bool]  # it has neither
+    streaks: Fixed[bool] = False  # and its hits may then pass in bulk
     fetch: Inside[Fetch]
     renamer: Inside[Renamer]
     scheduler: Inside[Scheduler]
