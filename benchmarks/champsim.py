@@ -32,6 +32,11 @@ class Reference:
         """ChampSim's statistics, or None if it did not run that pair."""
         return self._answers["variants"][variant]["traces"].get(trace)
 
+    def mixes_of(self, variant: str) -> list[list[str]]:
+        """Those that ChampSim ran, and whose traces have all been chosen."""
+        mixes = [name.split("+") for name in self._answers["mixes"][variant]]
+        return [mix for mix in mixes if {*mix} <= {*self.traces}]
+
     def config(self, variant: str = DEFAULT) -> Path:
         return self.folder / "configs" / f"{variant}.json"
 

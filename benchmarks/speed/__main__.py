@@ -59,8 +59,10 @@ def main(
         int | None, typer.Option(min=1, help="Time fewer instructions; warm-up shrinks with them.")
     ] = None,
 ) -> None:
-    if not traces and not set(only.split(",")) <= {"champsim", "recording"}:
-        raise typer.BadParameter("name some lackey traces, or give --only champsim or recording")
+    if not traces and not set(only.split(",")) <= {"champsim", "prefetchers", "recording"}:
+        raise typer.BadParameter(
+            "name some lackey traces, or only champsim, prefetchers or recording"
+        )
     lackey = [trace.resolve() for trace in traces or []]
     reference = Reference(champsim, champsim_traces) if champsim else None
     print("| Work | archsim | Peer | Ratio | Goal | Threads | Peak memory | Answers |")

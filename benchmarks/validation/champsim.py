@@ -91,9 +91,9 @@ def _run(reference: Reference, path: Path, variant: str, seeds: int) -> list[dic
     return [simulate(open_trace(path), machine, seed=s, **region).stats for s in range(seeds)]
 
 
-def _run_all(reference: Reference, seeds: int, jobs: int | None) -> Runs:
+def _run_all(reference: Reference, seeds: int, jobs: int | None, variants: list[str]) -> Runs:
     traces = reference.traces
-    cases = [(t, v) for t in traces for v in reference.variants if reference.answer(t, v)]
+    cases = [(t, v) for t in traces for v in variants if reference.answer(t, v)]
     with tempfile.TemporaryDirectory() as scratch, Parallel(jobs or -1) as parallel:
         stored = parallel(delayed(reference.store)(trace, Path(scratch)) for trace in traces)
         paths = dict(zip(traces, stored, strict=True))
@@ -185,7 +185,7 @@ def _bounds(compared: list[Comparison]) -> str:
 def section(reference: Reference | None, seeds: int = SEEDS, jobs: int | None = None) -> str:
     if reference is None:
         return f"{HEADING}\n\n{_bounds([])}\n"
-    runs = _run_all(reference, seeds, jobs)
+    runs = _run_all(reference, seeds, jobs, reference.variants)
     compared = [_compare(reference, runs, trace) for trace in reference.traces]
     figures = ["ChampSim's IPC", "archsim's", "Error", "Branch MPKI"]
     figures += [f"{cache.upper()} MPKI" for cache in CACHES]

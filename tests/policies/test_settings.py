@@ -24,6 +24,10 @@ CACHE_POLICIES = {
         "ip-stride": {"entries": 1, "degree": 1},
         "champsim-ip-stride": {"entries": 4, "degree": 1, "page": 128},
         "stream": {"streams": 1, "window": 2, "distance": 1, "degree": 8},
+        "berti": {"burst": 0},
+        "pythia": {"alpha": 0.5, "gamma": 0.1, "epsilon": 0.5, "busy": 0},
+        "spp": {"threshold": 80, "fill_threshold": 30},
+        "best-offset": {"rounds": 2, "bad_score": 31, "delay": 2000, "line_cycles": 255},
     },
 }
 SKIPPING = {
