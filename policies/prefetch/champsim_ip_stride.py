@@ -31,9 +31,10 @@ class ChampsimIpStride(Prefetcher):
         stride = access.line - self.last_line[entry] if self.owner[entry] == owner else 0
         if stride != 0 and stride == self.stride[entry]:
             lines = max(self.page // self.line_bytes, 1)
+            below = int(2 * self.mshr_occupancy() >= self.mshr_capacity())
             for ahead in range(1, self.degree + 1):
                 if 0 <= access.line % lines + ahead * stride < lines:
-                    self.prefetch(access.line + ahead * stride)
+                    self.prefetch(access.line + ahead * stride, below)
         self.clock += 1
         self.owner[entry], self.last_used[entry] = owner, self.clock
         self.last_line[entry], self.stride[entry] = access.line, stride

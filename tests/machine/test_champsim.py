@@ -84,6 +84,7 @@ def test_modules_become_policies(load):
     )
     assert (machine.l1d.prefetcher, machine.l3.prefetcher) == ("champsim-next-line", None)
     assert machine.l2.prefetcher.policy.page == 8192
+    assert (machine.l1d.prefetch_queue, machine.l1d.prefetch_across_pages) == (8, "physical")
     assert (machine.l2.write_hits_promote, machine.l3.write_hits_promote) == (False, True)
     for name, settings in CHAMPSIM_PREDICTORS.items():
         chosen = load(branch_predictor=name).core.branch_predictor
@@ -102,7 +103,10 @@ def test_modules_become_policies(load):
         ({"DIB": {"ways": 4}, "DTLB": {"sets": 32}}, "DIB.ways = 4, ITLB.sets = 16"),
         ({"STLB": {"mshr_size": 99}}, "STLB.mshr_size = 99"),
         ({"DTLB": {"prefetcher": "next_line"}}, 'DTLB.prefetcher = "next_line"'),
-        ({"L1I": {"prefetcher": "next_line"}}, "L1I.virtual_prefetch = true"),
+        (
+            {"L1I": {"prefetcher": "next_line", "prefetch_as_load": True}},
+            "L1I.prefetch_as_load = true",
+        ),
         ({"L2C": {"lower_level": "L4"}, "caches": [{}]}, 'caches, L2C.lower_level = "L4"'),
         ({"L2C": {"frequency": 2000}}, "L2C.frequency = 2000"),
         ({"num_cores": 4, "ooo_cpu": [{}, {"rob_size": 8}, {"rob_size": 9}]}, "ooo_cpu[1]"),
@@ -137,6 +141,21 @@ def test_what_cannot_be_honoured_is_named(write, caplog, values, named):
 def test_bad_values_are_refused_by_name(load, values, message):
     with pytest.raises(InputError, match=rf"config\.json: .*{message}"):
         load(**values)
+
+
+@pytest.mark.parametrize(
+    ("values", "walk", "fault"),
+    [
+        ({"executable_name": "champsim"}, "per-page", 400),
+        ({"executable_name": "4C.nopref"}, "radix", 200),
+        ({"executable_name": "dpc_mine"}, "radix", 200),
+        ({"executable_name": "mine", "rob_size": 576, "register_file_size": 288}, "radix", 200),
+    ],
+)
+def test_dpc4s_files_are_known_by_their_names_or_their_core(tmp_path, values, walk, fault):
+    (tmp_path / "config.json").write_text(json.dumps(values))
+    tlb = Machine.load(tmp_path / "config.json").tlb
+    assert (tlb.walk, tlb.fault_latency) == (walk, fault)
 
 
 def test_broken_json_gives_its_place(tmp_path):

@@ -58,6 +58,13 @@ for level in ("l1", "l1i", "l1d", "l2", "l3"):
     moves(f"{level}.misses", f"{level}.", {"line": 32}, shared)
     moves(TIME, f"{level}.", {"partition": "3:1"}, shared)  # one core's gain is the other's loss
     moves(TIME, f"{level}.", {"latency": 70, "frequency": "200MHz", "mshrs": 1}, present)
+    fetching = present | {f"{level}.prefetcher": {"name": "next-line", "degree": 32}, "tlb": {}}
+    queue = {
+        "prefetch_queue": 1,
+        "prefetch_across_pages": "translate",
+        "prefetch_hits_promote": True,
+    }
+    moves(f"{level}.prefetches_issued", f"{level}.", queue, fetching)
     moves(TIME, f"{level}.", {"bank_cycles": 32}, shared)
     moves(TIME, f"{level}.", {"banks": 4}, shared | {f"{level}.bank_cycles": 32})
     if level != "l1i":

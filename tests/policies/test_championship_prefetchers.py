@@ -95,3 +95,13 @@ def test_they_ask_for_as_much_as_dpc4s_and_gain_as_much(shared, variant, caches)
         assert accepted == pytest.approx(theirs[name]["prefetches_issued"], rel=0.1)
     gain = theirs["ipc"] / plain["ipc"] - 1
     assert ours["ipc"] / our_plain["ipc"] - 1 == pytest.approx(gain, rel=0.25, abs=0.03)
+
+
+def test_a_fork_keeps_what_the_prefetchers_have_learnt_and_await():
+    machine = Machine.load("dpc4").set({"l1d.size": "3KiB"})
+    straight = simulate(open_trace("awk-sample"), machine, warmup=20_000).stats
+    warmed = Simulation(open_trace("awk-sample"), machine, warmup=20_000)
+    warmed.warm()
+    assert warmed.fork({}).run().stats == straight and straight["l1d.prefetches_issued"] > 0
+    smaller = warmed.fork({"l1d.prefetch_queue": 1, "l1d.mshrs": 2}).run().stats
+    assert smaller["l1d.prefetches_dropped"] > straight["l1d.prefetches_dropped"]

@@ -97,9 +97,10 @@ def test_a_prefetch_hides_latency_unless_it_is_late():
     assert hurried["l1.prefetches_late"] >= 24 and hurried["cycles"] >= 25 * 200
 
 
-def test_a_prefetch_needs_an_mshr():
+def test_a_prefetch_waits_for_an_mshr():
+    """With one, the first leaves when the miss is back, and is still in time."""
     stats = timed(300, prefetcher="next-line", mshrs=1)
-    assert (stats["l1.prefetches_dropped"], stats["l1.prefetches_issued"]) == (50, 0)
+    assert (stats["l1.prefetches_dropped"], stats["l1.prefetches_useful"]) == (0, 49)
 
 
 def test_useless_prefetches_take_bandwidth_from_demands():

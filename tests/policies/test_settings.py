@@ -66,7 +66,11 @@ def both(source, machine, key, value, **options):
 )
 def test_a_cache_policys_setting_changes_its_misses(role, name, key, value):
     machine = Machine(l1d={"size": "4KiB", "ways": 4, role: name})
-    before, after = both(sample_trace(), machine, f"l1d.{role}.{key}", value, functional=True)
+    timed = key in ("fill_threshold", "line_cycles")  # which need a lower level, and busy MSHRs
+    machine = machine.set(
+        {"l2": {"size": "16KiB", "ways": 4}, "core.model": "out-of-order"} if timed else {}
+    )
+    before, after = both(sample_trace(), machine, f"l1d.{role}.{key}", value, functional=not timed)
     assert after["l1d.misses"] != before["l1d.misses"]
 
 

@@ -3,6 +3,7 @@
 from simulator.compiler import NONE, outlined, shift_right
 from simulator.engine.cache.controller import write_back
 from simulator.engine.cache.inclusion import back_invalidate
+from simulator.engine.cache.prefetch_queue import issue_prefetches
 from simulator.engine.cache.state import STATE, change_state, slot_of
 from simulator.engine.chip import Chip
 from simulator.engine.coherence.protocol import CLEAN, INVALID, WRITE_BACK, does, next_state
@@ -30,3 +31,4 @@ def maintain(chip: Chip, core: Core, invalidates: bool, address: int, whole_cach
                     write_back(chip, cache, (line, cache.asid, state), now(core))
             if cache.rules.coherent:
                 tell_directory(chip, core, line)
+    issue_prefetches(chip, core, now(core))  # a write-back's victim may have set some off

@@ -25,7 +25,7 @@ from simulator.plugins.replacement import PREFETCH
 def issue_prefetches(chip: Chip, core: Core, issued: int) -> None:
     """After an access that began at a time. One level's prefetches may set off the next one's."""
     for level in range(len(core.caches)):
-        if core.prefetching.asked >> level & 1:
+        if core.prefetching.asked >> level & 1 and not core.prefetching.tells_later:
             _drain(chip, core, core.caches[level], issued)
 
 
@@ -80,24 +80,22 @@ def _take_turn(chip: Chip, core: Core, cache: Cache, time: int) -> None:
 @outlined
 def _drain(chip: Chip, core: Core, cache: Cache, time: int) -> None:
     """Requests that these set off in the same cache are left for later, so that it ends."""
-    queue, backlog, prefetching = (
-        cache.prefetch_queue,
-        cache.prefetch_queue.backlog,
-        core.prefetching,
-    )
-    time, end = max(time, chip.timeline.cells[queue.asked_cell]), backlog.tail
-    prefetching.asked &= ~(1 << cache.level)
-    while backlog.head < end:
+    backlog, waits = cache.prefetch_queue.backlog, False
+    time, end = max(time, chip.timeline.cells[cache.prefetch_queue.asked_cell]), backlog.tail
+    while backlog.head < end and not waits:
         request = backlog.ring[backlog.head & (len(backlog.ring) - 1)]
         target = _target(cache, request.below)
         if _is_present(cache, request) or (request.below and _holds(target, request.address)):
             backlog.head += 1
-        elif chip.timed and _must_wait(chip, cache, target, request.address, time):
-            return
+        elif chip.timed and (_demands_wait(core, target) or _lacks_mshr(chip, cache, target, time)):
+            waits = True
         else:
             backlog.head += 1
             _send(chip, cache, target, request, max(time, request.translated))
-    if chip.timed and backlog.head < backlog.tail:
+    # Behind a demand, it is looked at again when that leaves.
+    again = waits and _demands_wait(core, cache)
+    core.prefetching.asked = core.prefetching.asked & ~(1 << cache.level) | again << cache.level
+    if chip.timed and not waits and backlog.head < backlog.tail:
         wake_queue(chip, cache, delay(chip.timeline, time, cache.clock.period))
 
 
@@ -128,13 +126,17 @@ def _holds(cache: Cache, address: int) -> bool:
 
 
 @inlined
-def _must_wait(chip: Chip, cache: Cache, target: Cache, address: int, time: int) -> bool:
-    """If so, the queue is sure to be looked at again."""
-    core, backlog = chip.cores[cache.core], cache.prefetch_queue.backlog
-    is_l1d = core.has_pipeline and target.level == core.data.level
-    if is_l1d and core.pipeline.queue.first_blocked != NONE:
-        core.prefetching.asked |= 1 << cache.level  # for when that demand leaves
-        return True
+def _demands_wait(core: Core, cache: Cache) -> bool:
+    """Only a pipeline's misses of L1 wait without having booked their MSHRs."""
+    is_l1 = core.has_pipeline and cache.level == core.data.level
+    return is_l1 and core.pipeline.queue.first_blocked != NONE
+
+
+@inlined
+def _lacks_mshr(chip: Chip, cache: Cache, target: Cache, time: int) -> bool:
+    """For the queue's first request. If so, the queue gets a turn when there is one."""
+    backlog = cache.prefetch_queue.backlog
+    address = backlog.ring[backlog.head & (len(backlog.ring) - 1)].address
     # If the look-up itself awaits DRAM, only the MSHRs that also do count as busy.
     time = min(time, PENDING - 1)
     free = soonest_mshr(chip.timeline, target, shift_right(address, target.line_shift), time)

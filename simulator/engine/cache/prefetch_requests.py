@@ -74,8 +74,9 @@ def _announce(chip: Chip, cache: Cache, time: int) -> None:
     """New requests leave after the running core's access, or else in a turn of the queue's own."""
     core = chip.cores[cache.core]
     set_cell(chip.timeline, cache.prefetch_queue.asked_cell, time if chip.timed else 0)
-    core.prefetching.asked |= 1 << cache.level
-    if chip.timed and chip.running != core.number:
+    if chip.running == core.number:
+        core.prefetching.asked |= 1 << cache.level
+    elif chip.timed:
         wake_queue(chip, cache, known_time(chip, core, time))
 
 
