@@ -23,7 +23,8 @@ DPC4_CORE = {"rob_size": 576, "register_file_size": 288}
 PREFETCHERS = {"next_line": "champsim-next-line", "ip_stride": "champsim-ip-stride"}
 PREFETCHERS |= {"berti": "berti", "pythia": "pythia", "spp_dev": "spp"}
 PREFETCH_QUEUES = {"L1I": 32, "L1D": 8, "L2C": 16, "LLC": 32}
-REPLACEMENTS = {name: name for name in ("lru", "srrip", "drrip", "ship", "random")}
+REPLACEMENTS = {name: name for name in ("lru", "drrip", "ship", "random")}
+REPLACEMENTS["srrip"] = "champsim-srrip"
 
 # Keys that become no setting, each with the value of ChampSim's that our model stands for.
 _CACHE = {"prefetch_as_load": False, "prefetch_activate": "LOAD,PREFETCH"}

@@ -69,7 +69,8 @@ def test_the_other_ways_to_say_things(load, caplog):
         physical_memory={"frequency": 1600, "columns": 64},
     )
     assert (machine.core.reorder_buffer, machine.core.load_queue) == (20, 11)
-    assert (machine.l1d.sets, machine.l1d.ways, machine.l1d.replacement) == (64, 2, "srrip")
+    assert (machine.l1d.sets, machine.l1d.ways) == (64, 2)
+    assert machine.l1d.replacement == "champsim-srrip"
     assert (machine.l2.size, machine.l3.sets, machine.l3.frequency) == (8192, 1024, 2 * 10**9)
     assert (machine.dram.tCK, machine.dram.row_size, machine.dram.BL) == (1_250_000, 4096, 16)
     assert not caplog.messages

@@ -102,6 +102,11 @@ def test_srrip_resists_longer_scans_with_more_bits():
 THRASH = [*range(512)] * 100
 
 
+def test_champsims_srrip_replaces_its_latest_fill_until_that_is_reused():
+    """Of five lines in four ways, three stay and two take turns in the first way."""
+    assert counts([64 * line for line in range(5)] * 10, 1, 4, "champsim-srrip")["hits"] == 3 * 9
+
+
 def test_thrashing_defeats_lru_and_srrip_but_not_the_bimodal_policies():
     def hit_rate(policy):
         return 1 - counts(THRASH, 64, 4, policy)["miss_rate"]
