@@ -27,13 +27,22 @@ class Kind(enum.IntEnum):
     BARRIER = 11  # address names the barrier, size is how many threads meet there
     LOCK = 12  # address names the lock, size is this acquisition's turn modulo 2**16
     UNLOCK = 13
+    ACQUIRE = 14  # address names a mutex, which is taken in any order; size is 1 to share it
+    RELEASE = 15
+    POST = 16  # its thread has reached the mark in address
+    WAIT = 17  # until the mark in address, or a later one of that thread, has been posted
+
+
+# A mark is a place in a thread: the thread's number above this many bits, and its steps below.
+MARK_SHIFT = 48
 
 
 # As plain numbers, which numpy compares much faster.
 LOAD, STORE, FETCH, BRANCH_TAKEN, BRANCH_NOT_TAKEN, SKIPPABLE_LOAD, COMPUTE = map(
     int, list(Kind)[:7]
 )
-WRITEBACK, COPY_BACK, INVALIDATE, TIME, BARRIER, LOCK, UNLOCK = map(int, list(Kind)[7:])
+WRITEBACK, COPY_BACK, INVALIDATE, TIME, BARRIER, LOCK, UNLOCK = map(int, list(Kind)[7:14])
+ACQUIRE, RELEASE, POST, WAIT = map(int, list(Kind)[14:])
 
 # Each of these tests takes one kind or an array of them, in Python or in compiled code.
 
@@ -66,7 +75,7 @@ def is_flush(kind: Any) -> Any:
 
 @register_jitable
 def is_sync(kind: Any) -> Any:
-    return (kind == BARRIER) | (kind == LOCK) | (kind == UNLOCK)
+    return (kind >= BARRIER) & (kind <= WAIT)
 
 
 @register_jitable
@@ -131,6 +140,8 @@ class Traits:
     filtered: bool | None = False
     sliced: bool = False  # whole only in the slices that sampling chose
     fetches_only: bool = False  # its loads and stores were not recorded, so it cannot be timed
+    # Its threads were recorded one at a time, so their order only says how they share a core.
+    serialised: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A trace as a program's code and the path taken through it, which is far smaller than records.
 
 A code block is a run of instructions that always execute together. Its records are kept once,
-without the addresses of their loads and stores.
+without the addresses of their loads and stores. A record that synchronises is a block of its own,
+and its name is given as such an address is.
 """
 
 import abc
@@ -12,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from simulator import InputError
 from simulator.compiler import Struct, Table, Vector, compiled
-from simulator.plugins import Block, Kind, Source, Traits
+from simulator.plugins import Block, Kind, Source, Traits, Turns, is_fetch
 
 TRAITS = Traits(
     fetches=True, instructions=True, pcs=True, sizes=True, branches=True, dependences=True,
@@ -25,7 +27,7 @@ COLUMNS = {"kind": "u1", "address": "<u8", "size": "<u2", "registers": "<u8", "i
 FIRST, LENGTH, TAKEN, ACCESSES, INSTRUCTIONS = range(5)
 LONGEST_CODE_BLOCK = 2**14
 EXPANDED_RECORDS = 2**17
-_STORE, _BRANCH_TAKEN = int(Kind.STORE), int(Kind.BRANCH_TAKEN)
+_BRANCH_TAKEN = int(Kind.BRANCH_TAKEN)
 
 
 class Stretch(NamedTuple):
@@ -34,6 +36,14 @@ class Stretch(NamedTuple):
 
     numbers: NDArray[np.uint32]
     addresses: NDArray[np.uint64]
+
+
+class Part(NamedTuple):
+    """The next stretch of a thread."""
+
+    thread: int
+    stretch: Stretch
+    is_last: bool = False
 
 
 class _Records(Struct):
@@ -62,7 +72,7 @@ def _expand(
         for signed in range(first, first + length):
             row, to = np.uint64(signed), np.uint64(filled)  # spares the test for negative indices
             kind, address = code.kind[row], code.address[row]
-            if kind <= _STORE:
+            if not is_fetch(kind):
                 address = addresses[np.uint64(used)]
                 used += 1
                 if address == 0:
@@ -81,6 +91,26 @@ def _total(blocks: Table[np.int64], numbers: Vector[np.uint32], column: int) -> 
     for number in numbers:
         total += blocks[number, column]
     return total
+
+
+@compiled
+def _parse(
+    blocks: Table[np.int64],
+    words: Vector[np.uint64],
+    numbers: Vector[np.uint32],
+    addresses: Vector[np.uint64],
+) -> int:
+    """Count the blocks, or give -1 for nonsense."""
+    at = count = 0
+    while at < len(words):
+        number = np.int64(words[at])
+        if not 0 <= number < len(blocks) or at + blocks[number, ACCESSES] >= len(words):
+            return -1
+        numbers[count] = number
+        for word in range(at + 1, at + 1 + blocks[number, ACCESSES]):
+            addresses[word - count - 1] = words[word]
+        at, count = at + 1 + blocks[number, ACCESSES], count + 1
+    return count
 
 
 def _extended(array: NDArray[Any], used: int, more: NDArray[Any]) -> NDArray[Any]:
@@ -121,7 +151,7 @@ class Code:
     def _with_counts(self, blocks: NDArray[np.int64]) -> NDArray[np.int64]:
         first, length = blocks[:, FIRST], blocks[:, LENGTH]
         start = first.min(initial=self._record_count)
-        before = np.append(0, np.cumsum(self.records.kind[start:] <= _STORE))
+        before = np.append(0, np.cumsum(~is_fetch(self.records.kind[start:])))
         accesses = before[first + length - start] - before[first - start]
         return np.column_stack([blocks, accesses, length - accesses])
 
@@ -131,6 +161,17 @@ class Code:
     def accesses(self, numbers: NDArray[np.uint32]) -> int:
         return _total(self.blocks, numbers, ACCESSES)
 
+    def parse(self, words: NDArray[np.uint64]) -> Stretch | None:
+        """From each code block's number followed by its addresses. None if they are not that."""
+        numbers, addresses = np.empty(len(words), np.uint32), np.empty_like(words)
+        count = _parse(self.blocks, words, numbers, addresses)
+        return Stretch(numbers[:count], addresses[: len(words) - count]) if count >= 0 else None
+
+    def split(self, stretch: Stretch, count: int) -> tuple[Stretch, Stretch]:
+        """So many code blocks, and the rest."""
+        (numbers, addresses), at = stretch, self.accesses(stretch.numbers[:count])
+        return Stretch(numbers[:count], addresses[:at]), Stretch(numbers[count:], addresses[at:])
+
     def cut(self, stretch: Stretch, at: int, keep_start: bool, spare: int) -> Stretch:
         """The part of a stretch before its instruction `at`, or the part from there on. What is
         kept of the code block that holds that instruction becomes block `spare`."""
@@ -139,7 +180,7 @@ class Code:
         index = int(np.searchsorted(ends, at, side="right"))
         first, length, taken, _, instructions = self.blocks[numbers[index]]
         within = at - (ends[index] - instructions)
-        row = np.flatnonzero(self.records.kind[first : first + length] > _STORE)[within]
+        row = np.flatnonzero(is_fetch(self.records.kind[first : first + length]))[within]
         address = self.accesses(numbers[:index]) + row - within
         part = [first, row, 0] if keep_start else [first + row, length - row, taken]
         self.blocks[spare] = self._with_counts(np.array([part], np.int64))[0]
@@ -160,20 +201,28 @@ class Code:
                 yield Block(**out)[:filled]
 
 
+def records_of(code: Code, parts: Generator[Part | Turns], name: str) -> Iterator[Block]:
+    """Of a path that must have one thread."""
+    with contextlib.closing(parts):
+        for part in parts:
+            if isinstance(part, Turns) or part.thread:
+                raise InputError(f"{name} starts threads, so it cannot be read as it runs")
+            stretch = part.stretch
+            yield from code.expand(stretch) if len(stretch.numbers) else [code.records[:0]]
+
+
 class CodeSource(Source):
-    """A source of one thread that can give its code and path, which HDF5 then stores."""
+    """A source that gives its code and paths, which HDF5 then stores. Only they show its threads."""
 
     traits = TRAITS
 
     @abc.abstractmethod
-    def path(self, start: int = 0) -> tuple[Code, Generator[Stretch]]:
-        """A new pass. The code has every block of a stretch by the time that is yielded.
+    def path(self, start: int = 0) -> tuple[Code, Generator[Part | Turns]]:
+        """A new pass: every thread's stretches, and their order if there are several threads.
 
-        Empty stretches come while a program waits, so that a thread that reads ahead can stop.
+        The code has every block of a stretch by the time that is yielded. Empty stretches come
+        while a program waits, so that a host thread that reads ahead can stop.
         """
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
-        code, stretches = self.path(start)
-        with contextlib.closing(stretches):
-            for stretch in stretches:
-                yield from code.expand(stretch) if len(stretch.numbers) else [code.records[:0]]
+        yield from records_of(*self.path(start), self.name)

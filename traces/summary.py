@@ -134,7 +134,8 @@ def _counts(
         "writebacks": count(Kind.WRITEBACK),
         "flushes": count(*filter(is_flush, Kind)),
         "barriers": count(Kind.BARRIER),
-        "locks": count(Kind.LOCK),
+        "locks": count(Kind.LOCK, Kind.ACQUIRE),
+        "waits": count(Kind.WAIT),
     }
     return stats | {name: value for name, value in occasional.items() if value}
 

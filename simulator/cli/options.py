@@ -43,6 +43,13 @@ Functional = Annotated[bool, Option("--functional", help="Counts only, with no t
 FastForward = Annotated[int, count_option("Instructions per thread to pass over first.")]
 Warmup = Annotated[int, count_option("Then so many to simulate but not count.")]
 Limit = Annotated[int | None, count_option("Then so many to measure.")]
+Function = Annotated[
+    str | None, Option(metavar="NAME", help="Record only during calls of this function.")
+]
+Program = Annotated[
+    str | None,
+    Option("--program", metavar="NAME", help="Record this program, which the command starts."),
+]
 IgnoreSizes = Annotated[bool, Option("--ignore-sizes", help="Never split an access across lines.")]
 MissCauses = Annotated[
     bool, Option("--miss-causes", help="Split misses into compulsory, capacity and conflict.")

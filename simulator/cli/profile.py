@@ -44,6 +44,12 @@ def command(
     fast_forward: options.FastForward = 0,
     warmup: options.Warmup = 0,
     limit: options.Limit = None,
+    function: options.Function = None,
+    child: options.Program = None,
+    stream: Annotated[
+        bool | None,
+        Option("--stream/--no-stream", help="Whether to do without a temporary file, and threads."),
+    ] = None,
     format: options.Format = None,
     columns: options.Columns = None,
     filtered: options.Filtered = None,
@@ -63,10 +69,17 @@ def command(
     parsed, program = options.parse_changes(changes), context.meta["program"]
     if program and (format or columns or filtered is not None):
         raise InputError("--format, --columns and --filtered would have no effect on a command")
+    if not program and (function or child or stream is not None):
+        raise InputError("--function, --program and --stream apply only to a command")
     if program == words:
         resolved = Machine.load(machine).set(parsed)
-        end = None if limit is None else fast_forward + warmup + limit
-        programs: list[Source] = [Command(program, 0, end, STANDARD_ERROR if json else None)]
+        end, output = None if limit is None else warmup + limit, STANDARD_ERROR if json else None
+        programs: list[Source] = [
+            Command(
+                program, fast_forward, end, output, function=function, program=child, stream=stream
+            )
+        ]
+        fast_forward = 0  # the recorder does it, for all threads at one moment
     elif len(words) == 1:
         programs, resolved = prepare(
             words, machine, parsed, format, columns=columns, filtered=filtered

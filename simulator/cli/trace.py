@@ -10,9 +10,21 @@ from typer import Argument, Option
 
 import traces
 from simulator.cli import curve
-from simulator.cli.options import Columns, FastForward, Filtered, Format, Json, Limit
+from simulator.cli.options import (
+    Columns,
+    FastForward,
+    Filtered,
+    Format,
+    Function,
+    Json,
+    Limit,
+    Program,
+    count_option,
+)
 from simulator.cli.output import print_json, print_table
+from simulator.errors import InputError
 from simulator.plugins import Source
+from simulator.settings.units import parse_count
 
 command = typer.Typer(
     help="Describe, convert and record traces; draw miss curves.",
@@ -90,16 +102,25 @@ def convert(
 @command.command()
 def record(
     out: Output,
-    program: Annotated[list[str], Argument(metavar="-- COMMAND...", help="What to trace.")],
-    fast_forward: FastForward = 0,
-    limit: Limit = None,
+    words: Annotated[list[str], Argument(metavar="-- COMMAND...", help="What to trace.")],
+    fast_forward: Annotated[int, count_option("Instructions to pass over, of all threads.")] = 0,
+    limit: Annotated[int | None, count_option("Then so many to record.")] = None,
+    window: Annotated[
+        list[str] | None,
+        Option(metavar="START:LENGTH", help="Record these instructions, as in 2G:10M; repeatable."),
+    ] = None,
+    function: Function = None,
+    program: Program = None,
     json: Json = False,
 ) -> None:
-    """Trace a single-threaded program into HDF5, with valgrind.
+    """Trace a program and its threads into HDF5, with valgrind.
 
     With --json, the program's own output goes to standard error.
     """
-    recording = traces.record(out, program, fast_forward, limit, STANDARD_ERROR if json else None)
+    recording = traces.record(
+        out, words, fast_forward, limit, STANDARD_ERROR if json else None,
+        windows=[_window(each) for each in window or ()], function=function, program=program,
+    )  # fmt: skip
     if json:
         _report(out, json, exit_status=recording.exit_status)
     else:
@@ -107,6 +128,14 @@ def record(
 
 
 command.command("curve")(curve.command)
+
+
+def _window(text: str) -> tuple[int, int]:
+    try:
+        start, length = map(parse_count, text.split(":"))
+    except ValueError:
+        raise InputError(f"a window is a start and a length, as in 2G:10M, not {text!r}") from None
+    return start, length
 
 
 def _report(out: Path, json: bool, **more: Any) -> None:

@@ -7,9 +7,13 @@ from simulator.engine.chip import Chip
 from simulator.engine.core.synchronisation import (
     AT_BARRIER,
     AT_LOCK,
+    AT_MARK,
+    AT_MUTEX,
     RUNNING,
+    free_mutex,
     open_barrier,
     pass_lock,
+    post,
 )
 from simulator.errors import InputError
 from simulator.results.counts import time_of_core
@@ -20,12 +24,21 @@ def end_a_wait(chip: Chip, feeds: Sequence[Feed], fast_forwarded: bool) -> bool:
 
     Fast-forwarding drops barriers and lock turns along with the steps, so the thread that is
     furthest behind then goes on alone. If no step was passed over, this raises a deadlock.
+
+    Mutexes and marks come from a program that did run. They stick only if part of it was left out,
+    or if a mutex was taken in an order that its data would have prevented.
     """
     going = [core for core in chip.cores if not feeds[core.number].exhausted]
     parked = {core.asid for core in going if core.control.finishing}
     stuck = {c: c.waiter for c in going if c.waiter.state != RUNNING and c.asid not in parked}
     if not stuck:
         return False
+    if recorded := [core for core in stuck if stuck[core].state in (AT_MUTEX, AT_MARK)]:
+        first = min(recorded, key=lambda c: (stuck[c].state != AT_MUTEX, time_of_core(c)))
+        release = free_mutex if stuck[first].state == AT_MUTEX else post
+        release(chip, first, stuck[first].address, max(map(time_of_core, chip.cores)))
+        chip.flushed = False
+        return True
     first = min(stuck, key=lambda c: (stuck[c].state != AT_LOCK, stuck[c].address, stuck[c].turn))
     waiter = stuck[first]
     if not (fast_forwarded or any(core.control.skipped_steps for core in chip.cores)):

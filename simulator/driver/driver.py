@@ -50,7 +50,8 @@ class Driver:
             )
             for (s, p, t), core in zip(threads, self.chip.cores, strict=True)
         ]
-        self._order = placed[0].order() if len(placed) == 1 and placed[0].threads > 1 else None
+        follows = len(placed) == 1 and placed[0].threads > 1 and not placed[0].traits.serialised
+        self._order = placed[0].order() if follows else None
         self._last_switch = 0
         self.watchers = Watchers(self.chip, list(machine.caches))
         self.on_refill: Callable[[], None] = lambda: None

@@ -8,7 +8,7 @@ import numpy as np
 
 from simulator.errors import InputError
 from simulator.plugins.source import Source
-from simulator.records import Block, Traits, Turns, is_sync, skip_steps
+from simulator.records import BARRIER, UNLOCK, Block, Traits, Turns, skip_steps
 
 QUANTUM = 10_000  # steps per turn, where no order was recorded
 BATCH = 2**18  # steps merged at once
@@ -41,7 +41,10 @@ class _Reader:
 
 
 class TimeShared(Source):
-    """One thread per core. Threads take turns in the recorded order, or else round robin."""
+    """One thread per core. Threads take turns in the recorded order, or else round robin.
+
+    A mark is posted before it is waited for in that order, so no core waits for itself.
+    """
 
     def __init__(self, program: Source, cores: int) -> None:
         self.program, self.threads = program, cores
@@ -69,7 +72,7 @@ class TimeShared(Source):
             edges = np.unique(np.concatenate([edges, long, long + 1]))
             for batch in map(Turns, np.split(threads, edges), np.split(steps, edges)):
                 for block in self._interleave(readers, batch):
-                    if is_sync(block.kind).any():
+                    if ((block.kind >= BARRIER) & (block.kind <= UNLOCK)).any():
                         raise InputError(
                             f"{self.name} synchronises its {self.program.threads} threads, "
                             "so each needs a core of its own"

@@ -15,12 +15,13 @@ import numpy as np
 from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
 from simulator.plugins import Block, Source, Symbols, Traits, Turns, skip_steps
 from traces.checks import check_records, check_registers, check_traits
-from traces.code import TRAITS, CodeSource
+from traces.code import TRAITS, Code, CodeSource
 from traces.file import ARCHIVES, TraceFile
 from traces.format import SourceFormat
 from traces.parsing.columns import DTYPES, REGISTER_COLUMNS
 from traces.storage.columns import LONGEST_CHUNK, SHORTEST_CHUNK, GrowingTable
-from traces.storage.paths import read_code, read_path, write_path
+from traces.storage.order import OrderWriter
+from traces.storage.paths import read_code, read_path, write_paths
 from traces.storage.symbols import read_symbols, write_symbols
 
 NAME, VERSION = "archsim-trace", 2
@@ -69,7 +70,7 @@ class Hdf5(SourceFormat):
             self.has_order = "order" in stored
             self._has_code = version == VERSION and "code" in stored
             self._has_symbols = version == VERSION and "symbols" in stored
-            if self._has_code and self.traits != TRAITS:
+            if self._has_code and dataclasses.replace(self.traits, serialised=False) != TRAITS:
                 raise ValueError("its traits are not those of a trace with code")
             if not self.threads:
                 raise ValueError("it has no threads")
@@ -107,13 +108,17 @@ class Hdf5(SourceFormat):
         with self._reading() as stored:
             group = stored[f"threads/{thread}"]
             if self._has_code:
-                code = read_code(stored["code"], self.file.label)
-                yield from read_path(group, code, start, self.file)
+                yield from read_path(group, self._code, start, self.file)
                 return
             # The last place that is strictly before the step, as a step may begin earlier.
             index = group["index"][()] if "index" in group else np.empty((0, 2), np.int64)
             row, step = [(0, 0), *index[index[:, 1] < start].tolist()][-1]
             yield from skip_steps(self._rows(group, row), self.traits, start - step)
+
+    @functools.cached_property
+    def _code(self) -> Code:
+        with self._reading() as stored:
+            return read_code(stored["code"], self.file.label)
 
     def _rows(self, group: Any, first: int) -> Iterator[Block]:
         columns = {name: group[name] for name in self._columns if name in group}
@@ -198,30 +203,29 @@ def write_hdf5(source: Source, path: str | os.PathLike[str]) -> None:
         # through once, so a chunk cache would only add a copy.
         h5py.File(out, "w", libver=("v110", "v110"), meta_block_size=256, rdcc_nbytes=0) as stored,
     ):
+        traits = dataclasses.asdict(source.traits)
         if isinstance(source, CodeSource):
-            write_path(stored, source, out)
+            write_paths(stored, source, out)
+            traits["serialised"] = len(stored["threads"]) > 1
         else:
             for thread in range(source.threads):
                 _write_thread(stored.create_group(f"threads/{thread}"), source, thread, out)
                 out.check()
         if (symbols := source.symbols) is not None:
             write_symbols(stored.create_group("symbols"), symbols)
-        if (order := source.order()) is not None:
-            dtypes = {"thread": "<u2", "steps": "<i8"}
-            table = GrowingTable(stored.create_group("order"), dtypes, SHORTEST_CHUNK)
-            for turns in order:
-                for _ in table.extend(vars(turns)):
-                    out.check()
-            table.flush()
-        traits = dataclasses.asdict(source.traits)
-        for name in ("fetches_only", *REGISTER_TRAITS):
+        order = OrderWriter(stored, out)
+        for turns in source.order() or ():
+            order.add(turns)
+        order.close()
+        for name in ("fetches_only", "serialised", *REGISTER_TRAITS):
             if not traits[name]:
                 del traits[name]  # earlier releases refuse a trait that they do not know
         stored.create_group("traits").attrs.update(traits)
+        is_new = source.traits.registers or source.traits.serialised
         # Last, so that what a killed process leaves behind is not taken for a trace.
         stored.attrs.update(
             source=np.bytes_(source.name.encode(errors="replace")),
             outcomes=np.bytes_(json.dumps(dict(source.outcomes()))),
-            version=VERSION if source.traits.registers or symbols is not None else 1,
+            version=VERSION if is_new or symbols is not None else 1,
             format=np.bytes_(NAME),
         )

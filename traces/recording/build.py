@@ -10,7 +10,7 @@ from pathlib import Path
 import numba
 
 from simulator import InputError, atomic_output
-from simulator.compiler import cache_folder
+from simulator.compiler import cache_folder, freestanding
 from traces.recording import selfcheck
 from traces.recording.process import PLATFORM
 
@@ -47,7 +47,7 @@ def _libraries() -> list[Path]:
 def built_tool() -> Path:
     """The tool for this valgrind and this archsim, from the cache if it is there."""
     libraries = _libraries()
-    sources = sorted(Path(__file__).with_name("tool").glob("*.py"))
+    sources = [Path(freestanding.__file__), *sorted(Path(__file__).with_name("tool").glob("*.py"))]
     key = (
         numba.__version__,
         [path.read_bytes() for path in sources],

@@ -1,89 +1,116 @@
-"""A command as a source: it is traced while it is read, and nothing is stored."""
+"""A command as a source: it is traced while it is read, and nothing is kept."""
 
-import os
-import platform
-import shlex
+import functools
+import re
 import shutil
-import sys
-from collections.abc import Generator, Sequence
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from simulator import InputError
-from simulator.plugins import Symbols, is_fetch
-from traces.code import Code, CodeSource, Stretch
-from traces.recording.build import built_tool
-from traces.recording.process import Output, Valgrind
-from traces.recording.resolver import resolve
-from traces.recording.stream import Stream
+from simulator.plugins import Block, Source, Symbols, Traits, Turns
+from traces.formats.hdf5 import write_hdf5
+from traces.opening import open_trace
+from traces.recording.execution import Execution, Words, checked_words, named_files, tool_runs_here
+from traces.recording.process import Output
+from traces.recording.selection import Selection, Window
 
-Words = Sequence[str | os.PathLike[str]]
-
-
-def tool_runs_here() -> bool:
-    return sys.platform == "linux" and platform.machine() == "x86_64"
-
-
-def checked_words(command: Words) -> list[str]:
-    if isinstance(command, str) or not command:
-        raise InputError("give the program and its arguments as a list, or after -- in a command")
-    words = [os.fspath(word) for word in command]
-    if not shutil.which(words[0]):
-        raise InputError(f"{words[0]} is not a program that can be run")
-    return words
+# Libraries that start no thread unasked, and the functions that ask or that run other code.
+_PLAIN_LIBRARY = re.compile(r"(ld-linux-x86-64|lib(c|m|gcc_s|stdc\+\+|pthread|dl|rt))\.so")
+_STARTS_THREADS = re.compile(
+    rb"pthread_create|thrd_create|start_thread|clone|dlm?open|exec[lv]|aio_|lio_|timer_create"
+)
 
 
-def named_files(words: list[str]) -> list[Path]:
-    """The program, and those of its arguments that are files."""
-    return [Path(shutil.which(words[0]) or words[0]), *map(Path, filter(os.path.isfile, words[1:]))]
+def may_start_threads(program: Path) -> bool:
+    """False only for an executable whose symbols show that it cannot."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with program.open("rb") as file:
+            elf: Any = ELFFile(file)
+            dynamic = elf.get_section_by_name(".dynamic")
+            needed = [tag.needed for tag in dynamic.iter_tags("DT_NEEDED")] if dynamic else []
+            names = elf.get_section_by_name(".dynstr" if needed else ".strtab")
+            plain = names and all(map(_PLAIN_LIBRARY.match, needed))
+            return not plain or _STARTS_THREADS.search(names.data()) is not None
+    except (OSError, ELFError):
+        return True
 
 
-class Command(CodeSource):
-    """`limit` instructions of a single-threaded program, after the first `fast_forward`.
+class Command(Source):
+    """A program, or the part of it that the arguments choose as for `record`.
 
-    Each pass over it runs the program afresh, with this process's input and outputs unless
-    `stdout` redirects one. The program is killed when the pass ends.
+    With `stream`, each pass over it runs the program afresh, and it must have one thread. Without,
+    it runs once, into a temporary file: a run must know its threads before it starts. The default
+    is to stream a program that cannot start any.
     """
 
     def __init__(
-        self, command: Words, fast_forward: int = 0, limit: int | None = None, stdout: Output = None
+        self,
+        command: Words,
+        fast_forward: int = 0,
+        limit: int | None = None,
+        stdout: Output = None,
+        *,
+        windows: Sequence[Window] = (),
+        function: str | None = None,
+        program: str | None = None,
+        stream: bool | None = None,
     ) -> None:
-        self.words = checked_words(command)
-        if fast_forward < 0 or (limit or 0) < 0:
-            raise InputError("a region's start and length cannot be negative")
+        words = checked_words(command)
+        selection = Selection.of(fast_forward, limit, windows, function, program)
         if not tool_runs_here():
             raise InputError("a running program can be read only on x86-64 Linux; record it first")
-        self.name = shlex.join(self.words)
-        self.fast_forward, self.limit, self.stdout = fast_forward, limit, stdout
-        self._latest: Stream | None = None
-        self._symbols: tuple[int, Symbols] | None = None  # with the size of the code they cover
-        built_tool()
+        self._execution = Execution(words, selection, stdout)
+        self.name = self._execution.name
+        if stream is None:
+            stream = not program and not may_start_threads(named_files(words)[0])
+        self.stream = stream
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Command, (self.words, self.fast_forward, self.limit, self.stdout)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy runs the program for itself."""
+        own = self._execution
+        fresh = Execution(own.words, own.selection, own.stdout)
+        return {"_execution": fresh, "name": self.name, "stream": self.stream}
 
-    def path(self, start: int = 0) -> tuple[Code, Generator[Stretch]]:
-        limit = None if self.limit is None else max(self.limit - start, 0)
-        valgrind = Valgrind(built_tool(), self.words, self.stdout)
-        self._latest = Stream(valgrind, self.fast_forward + start, limit)
-        self._symbols = None
-        return self._latest.code, self._latest.stretches()
+    @functools.cached_property
+    def _source(self) -> Source:
+        if self.stream:
+            return self._execution
+        folder = Path(tempfile.mkdtemp(prefix="archsim-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        write_hdf5(self._execution, folder / "trace.h5")
+        return open_trace(folder / "trace.h5")
+
+    @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return self._source.traits
+
+    @property
+    def threads(self) -> int:  # type: ignore[override]
+        return self._source.threads
+
+    def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        return self._source.blocks(thread, start)
+
+    def order(self) -> Iterator[Turns] | None:
+        return self._source.order()
 
     @property
     def exit_status(self) -> int | None:
-        """Of the latest pass: minus the signal if it died of one, and None if it was stopped."""
-        return self._latest.valgrind.status if self._latest else None
+        """Of the latest run: minus the signal if it died of one, and None if it was stopped."""
+        return self._execution.exit_status
 
     @property
     def symbols(self) -> Symbols | None:
-        if self._latest is None:
-            return None
-        records = self._latest.code.records
-        if self._symbols is None or self._symbols[0] != len(records):
-            pcs = np.unique(records.address[is_fetch(records.kind)])
-            self._symbols = len(records), resolve(pcs, list(self._latest.mappings))
-        return self._symbols[1]
+        return self._source.symbols
+
+    def progress(self) -> float | None:
+        return self._source.progress()
 
     def files(self) -> list[Path]:
-        return named_files(self.words)
+        return self._execution.files()

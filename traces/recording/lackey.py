@@ -17,7 +17,7 @@ from traces.file import TraceFile
 from traces.formats.hdf5 import write_hdf5
 from traces.formats.lackey import Lackey
 from traces.recording.build import find_valgrind
-from traces.recording.command import named_files
+from traces.recording.execution import named_files
 from traces.regions import Region
 
 log = logging.getLogger("archsim.traces")

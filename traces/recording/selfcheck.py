@@ -5,7 +5,9 @@ from pathlib import Path
 
 from simulator import InputError
 from simulator.plugins import Kind
+from traces.code import records_of
 from traces.recording.process import Valgrind
+from traces.recording.selection import Selection
 from traces.recording.stream import Stream
 
 BASE, HEADERS_BYTES = 0x400000, 120
@@ -47,12 +49,11 @@ def check(tool: Path, folder: Path) -> None:
     program = folder / "check"
     program.write_bytes(_executable(PROGRAM))
     program.chmod(0o700)
-    stream = Stream(Valgrind(tool, [str(program)]))
+    stream = Stream(Valgrind(tool, [str(program)], Selection()))
     try:
         records = [
             record
-            for stretch in stream.stretches()
-            for block in stream.code.expand(stretch)
+            for block in records_of(stream.code, stream.parts(), program.name)
             for record in zip(block.kind, block.address, block.size, strict=True)
         ]
         if records != EXPECTED:

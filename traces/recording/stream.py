@@ -1,7 +1,6 @@
-"""From the tool's frames to the program's code and its path."""
+"""From the tool's frames to the program's code and its threads' paths."""
 
 import contextlib
-import itertools
 import logging
 import os
 import re
@@ -13,18 +12,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError
-from simulator.compiler import Table, Vector, compiled
-from simulator.plugins import BRANCH_SHIFT, FIELD_MASK, Block, BranchKind, Kind
-from traces.code import ACCESSES, Code, Stretch
-from traces.recording.process import Valgrind
-from traces.recording.tool.protocol import ENCODING_BYTES, ENTRY, MAPPING, Entry, Frame
+from simulator.plugins import Turns
+from traces.code import Part
+from traces.recording.process import Message, Valgrind
+from traces.recording.selection import Cutter
+from traces.recording.spinning import Spinning
+from traces.recording.threads import EVERYONE, STRETCH_BYTES, Threads
+from traces.recording.tool.headers import Vg
+from traces.recording.tool.protocol import ENTRY, MAPPING, Frame, Sync
+from traces.recording.translations import Translations
 
 log = logging.getLogger("archsim.traces")
 
-STRETCH_BYTES = 2**20
-CUT_FIRST, CUT_LAST, SPARE_BLOCKS = range(3)  # numbers for the code blocks that a region cuts
-ENDLESS = 2**62
 AVX_512_PREFIX = "0x62"
+KILLED = (-9, 128 + 9)  # the status after SIGKILL, and a shell's report of it
+MAIN_THREAD = 1  # valgrind's number for it
+FUTEX_OPERATION = 127  # the other bits are flags
+FUTEX_WAITS, FUTEX_WAKES = (0, 9), (1, 3, 4, 5, 10)  # with their requeueing and bitset forms
 
 
 class Mapping(NamedTuple):
@@ -36,146 +40,157 @@ class Mapping(NamedTuple):
     path: str
 
 
-@compiled
-def _split(
-    blocks: Table[np.int64],
-    words: Vector[np.uint64],
-    numbers: Vector[np.uint32],
-    addresses: Vector[np.uint64],
-) -> int:
-    """Separate code blocks' numbers from addresses. Count the blocks, or give -1 for nonsense."""
-    at = count = 0
-    while at < len(words):
-        number = np.int64(words[at])
-        if not 0 <= number < len(blocks) or at + blocks[number, ACCESSES] >= len(words):
-            return -1
-        numbers[count] = number
-        for word in range(at + 1, at + 1 + blocks[number, ACCESSES]):
-            addresses[word - count - 1] = words[word]
-        at, count = at + 1 + blocks[number, ACCESSES], count + 1
-    return count
-
-
 class Stream:
-    """One recording. `code` and `mappings` grow as its stretches are read."""
+    """One recording. `code` and `mappings` grow as its parts are read."""
 
-    def __init__(self, valgrind: Valgrind, fast_forward: int = 0, limit: int | None = None) -> None:
-        from traces.recording.x86 import Decoder
-
-        self.valgrind, self.fast_forward, self.limit = valgrind, fast_forward, limit
-        self.code = Code()
-        self.code.add_blocks(np.zeros((SPARE_BLOCKS, 3), np.int64))
+    def __init__(self, valgrind: Valgrind) -> None:
+        windows = valgrind.selection.windows
+        self.valgrind, self._name = valgrind, valgrind.selection.program or valgrind.words[0]
+        self._translations = Translations(2 * len(windows))
+        self.code = self._translations.code
         self.mappings: dict[Mapping, None] = {}  # in the order of their latest use
-        self._name, self._decode = valgrind.words[0], Decoder()
+        self.threads, self._cutter = Threads(self.code), Cutter(windows, self.code, len(Sync))
+        self._spinning = Spinning(self._translations, self.threads)
         self._entries: list[NDArray[np.uint8]] = []
         self._pieces: list[NDArray[np.uint8]] = []
-        self._runs: list[NDArray[np.uint8]] = []
-        self._early = 0  # instructions that the tool records before the region
+        self._runs: list[Message] = []  # of one thread
+        self._latest = MAIN_THREAD
         self._seen: set[Frame] = set()
+        # A thread's pthread_t, and the futex that the kernel wakes as it ends.
+        self._cloned, self._identities = (0, 0), dict[int, tuple[int, int]]()
+        self._ends: dict[int, int] = {}  # each thread's last mark, by its pthread_t
 
-    def stretches(self) -> Generator[Stretch]:
-        """Run the program, and stop it at the limit or when the iterator is closed."""
-        wanted = whole = ENDLESS if self.limit is None else self.limit
-        with contextlib.closing(self._all_stretches()) as stretches:
-            for stretch in stretches:
-                count = self.code.instructions(stretch.numbers)
-                if not count:
-                    yield stretch
-                if count <= self._early:
-                    self._early -= count
-                    continue
-                if self._early:
-                    stretch = self.code.cut(stretch, self._early, False, CUT_FIRST)
-                    count, self._early = count - self._early, 0
-                if count > wanted:
-                    stretch = self.code.cut(stretch, wanted, True, CUT_LAST)
-                yield stretch
-                if (wanted := wanted - count) <= 0:
-                    return
-        self._explain_ending()
-        if wanted == whole:
-            log.warning("%s ended within the fast-forward, so the trace is empty", self._name)
-
-    def _all_stretches(self) -> Generator[Stretch]:
-        waiting = 0
-        frames = self.valgrind.frames(min(self.fast_forward, ENDLESS), SPARE_BLOCKS)
-        with contextlib.closing(frames):
+    def parts(self) -> Generator[Part | Turns]:
+        """Run the program, and stop it after the last window or when the iterator is closed."""
+        ready = self.threads.ready
+        with contextlib.closing(self.valgrind.frames(len(self.code.blocks))) as frames:
             for message in frames:
                 if message:
-                    self._receive(*message)
-                    waiting += len(message[2]) * (message[0] == Frame.RUN)
-                if waiting >= STRETCH_BYTES or not message:
-                    yield self._take_stretch()
-                    waiting = 0
-        if waiting:
-            yield self._take_stretch()
+                    self._receive(message)
+                else:
+                    self._take_runs()
+                    self.threads.hand_over(self.threads.alive[self._latest])
+                while ready:
+                    yield ready.popleft()
+                if self._cutter.is_done:
+                    break
+            else:
+                self._take_runs()
+                self._explain_ending()
+                self._explain_shortfall()
+        self.threads.finish()
+        yield from ready
 
-    def _receive(self, frame: Frame, value: int, data: NDArray[np.uint8]) -> None:
+    def _receive(self, message: Message) -> None:
+        frame, data = message.frame, message.data
         if frame == Frame.RUN:
+            if message.thread != self._latest:
+                self._take_runs()
             # Code may arrive in pieces, but all that precedes a run is whole.
             self._entries += self._pieces
-            self._pieces = []
-            self._runs.append(data)
+            self._pieces, self._latest = [], message.thread
+            self._runs.append(message)
+            if len(self._runs) > 255 or sum(len(run.data) for run in self._runs) >= STRETCH_BYTES:
+                self._take_runs()
         elif frame == Frame.CODE:
             self._pieces.append(data)
         elif frame == Frame.MAPPING:
             start, end, offset = data[: MAPPING.itemsize].view(MAPPING).item()
             mapping = Mapping(start, end, offset, os.fsdecode(data[MAPPING.itemsize :].tobytes()))
             self.mappings[mapping] = self.mappings.pop(mapping, None)
-        elif frame == Frame.RECORDING:
-            self._early += value
-        elif frame == Frame.CHILD and frame not in self._seen:
-            log.warning(
-                "%s starts child processes, which are left out; in a script, put `exec` before "
-                "the program to record",
-                self._name,
-            )
-        elif frame == Frame.THREAD:
-            raise InputError(
-                f"{self._name} starts threads, which archsim cannot record yet; run it with one "
-                "thread, or trace it with DynamoRIO's drmemtrace"
-            )
+        elif frame == Frame.CHILD:
+            if frame not in self._seen and not self.valgrind.selection.program:
+                log.warning(
+                    "%s starts child processes, which are left out; to record one of them, "
+                    "name it with --program",
+                    self._name,
+                )
+        elif frame != Frame.END:
+            self._take_runs(frame == Frame.SYSTEM_CALL and message.value == Vg.NR_sched_yield)
+            self._follow(message)
         self._seen.add(frame)
 
-    def _take_stretch(self) -> Stretch:
+    def _take_runs(self, yields: bool = False) -> None:
+        if not self._runs:
+            return
         if self._entries:
-            self._add_code(np.concatenate(self._entries).view(ENTRY))
+            self._translations.add(np.concatenate(self._entries).view(ENTRY))
             self._entries = []
-        words = np.concatenate([np.empty(0, np.uint8), *self._runs]).view(np.uint64)
-        self._runs = []
-        numbers, addresses = np.empty(len(words), np.uint32), np.empty_like(words)
-        if (count := _split(self.code.blocks, words, numbers, addresses)) < 0:
+        thread, runs, self._runs = self.threads.alive[self._latest], self._runs, []
+        words = np.concatenate([run.data for run in runs]).view(np.uint64)
+        if Frame.CREATE in self._seen:
+            words = self._spinning.trim(thread, words, yields, runs[-1].in_call)
+        if (stretch := self.code.parse(words)) is None:
             raise InputError(f"the recording of {self._name} names code that does not exist")
-        return Stretch(numbers[:count], addresses[: len(words) - count])
+        for part in self._cutter.cut(stretch):
+            if part is None:
+                self.threads.release_all()
+            else:
+                self._spinning.run(thread, part)
 
-    def _add_code(self, entries: NDArray[np.void]) -> None:
-        is_record = entries["kind"] <= Entry.FETCH
-        records = self._records(entries[is_record])
-        # For each entry, the records before it and the first record of its translation.
-        end = np.cumsum(is_record)
-        first = np.maximum.accumulate(np.where(entries["kind"] == Entry.BEGIN, end, 0))
-        exits = entries["kind"] == Entry.EXIT
-        first, end = first[exits], end[exits]
-        last = records[end - 1]
-        leaves = entries["address"][exits] != last.address + last.size
-        taken = leaves & (last.kind == Kind.BRANCH_NOT_TAKEN)
-        known = len(self.code.records)
-        self.code.add_records(records)
-        self.code.add_blocks(np.column_stack([known + first, end - first, taken]))
+    def _follow(self, message: Message) -> None:
+        frame, key, value, threads = message.frame, message.thread, message.value, self.threads
+        if frame == Frame.START:  # only the thread that called `exec` goes on
+            survivor = threads.alive.pop(self._latest, None)
+            for other in list(threads.alive):
+                self._end(other)
+            self._latest = MAIN_THREAD
+            threads.alive.update({MAIN_THREAD: survivor} if survivor else {})
+        elif frame == Frame.RECORDING:
+            self._cutter.position = value
+        elif frame == Frame.GAP:
+            threads.release_all()
+        elif frame == Frame.SYSTEM_CALL:
+            self._system_call(message)
+        elif frame == Frame.CREATE:
+            self._identities[value] = self._cloned
+            threads.wait(threads.alive[value], [threads.post(threads.alive[key])])
+        elif frame == Frame.EXIT:
+            if key in self._identities:
+                handle, futex = self._identities[key]
+                self._ends[handle] = threads.post(threads.alive[key])
+                threads.wake(threads.alive[key], futex, 1)
+            self._end(key)
+        elif frame == Frame.JOINED:
+            threads.wait(threads.alive[key], [self._ends.pop(value, 0)])
+        elif frame == Frame.SLEEP:
+            threads.sleep(threads.alive[key], value)
+        elif frame == Frame.WOKEN:
+            threads.resume(threads.alive[key])
+        else:
+            threads.wake(threads.alive[key], value, 1 if frame == Frame.SIGNAL else EVERYONE)
 
-    def _records(self, entries: NDArray[np.void]) -> Block:
-        kind = entries["kind"].astype(np.uint8)
-        fetches = kind == Kind.FETCH
-        encodings = entries["encoding"][fetches].view(f"V{ENCODING_BYTES}").ravel().tolist()
-        values = itertools.chain.from_iterable(map(self._decode, encodings))
-        decoded = np.fromiter(values, np.uint64).reshape(-1, 3)
-        own, instruction, addressing = decoded[np.cumsum(fetches) - 1].T
-        registers = np.where(fetches, own, addressing * (kind == Kind.LOAD))
-        instruction = (instruction * fetches).astype(np.uint8)
-        conditional = instruction >> BRANCH_SHIFT & FIELD_MASK == BranchKind.CONDITIONAL
-        kind[conditional] = Kind.BRANCH_NOT_TAKEN
-        size = entries["size"].astype(np.uint16)
-        return Block(kind, entries["address"], size, registers=registers, instruction=instruction)
+    def _end(self, key: int) -> None:
+        self._spinning.forget(self.threads.alive[key])
+        self._identities.pop(key, None)
+        self.threads.end(key)
+
+    def _system_call(self, message: Message) -> None:
+        """Barriers, semaphores and OpenMP's teams all sleep on futexes. So do the calls that the
+        tool follows, but those give their own account."""
+        thread, arguments = self.threads.alive[message.thread], message.data.view("<i8").tolist()
+        if message.value == Vg.NR_clone:
+            self._cloned = arguments[4], arguments[3]
+        elif message.value == Vg.NR_futex:
+            address, operation, count = arguments[0], arguments[1] & FUTEX_OPERATION, arguments[2]
+            if operation in FUTEX_WAITS and not message.in_call:
+                self.threads.sleep(thread, address)
+            elif operation in FUTEX_WAKES:
+                count &= EVERYONE
+                self.threads.wake(thread, address, count, count == EVERYONE and not message.in_call)
+
+    def _explain_shortfall(self) -> None:
+        function, cutter = self.valgrind.selection.function, self._cutter
+        if function and not cutter.position:
+            raise InputError(
+                f"{self._name} never called a function named {function}; it may have been "
+                "inlined, or its name stripped"
+            )
+        missed = sum(start >= cutter.position for start, _ in cutter.windows[cutter.finished :])
+        if missed and len(cutter.windows) > 1:
+            log.warning("%s ended before %d of the windows began", self._name, missed)
+        elif not self.threads.count:
+            log.warning("%s ended within the fast-forward, so the trace is empty", self._name)
 
     def _explain_ending(self) -> None:
         name, status, said = self._name, self.valgrind.status or 0, self.valgrind.log.strip()
@@ -187,7 +202,9 @@ class Stream:
             )
         if status == -signal.SIGILL and unknown:
             raise InputError(f"{name} has an instruction that valgrind cannot run: {unknown[-1]}")
-        if Frame.END not in self._seen and status != -signal.SIGKILL:
+        if self.valgrind.selection.program and Frame.START not in self._seen:
+            raise InputError(f"{self.valgrind.words[0]} never started a program named {name}")
+        if Frame.END not in self._seen and status not in KILLED:
             raise InputError(f"valgrind could not run {name}" + f":\n{said}" * bool(said))
         if status < 0:
             cause = signal.strsignal(-status)

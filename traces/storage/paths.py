@@ -1,5 +1,6 @@
 """Code and the path through it, in an HDF5 trace. See docs/hdf5.md."""
 
+import array
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import numpy as np
 
 from simulator import Hdf5Output, read_ahead
 from simulator.compiler import Table, Vector, compiled
-from simulator.plugins import Block, Kind, skip_steps
+from simulator.plugins import Block, Kind, Turns, skip_steps
 from traces.checks import check_records, check_registers
 from traces.code import (
     ACCESSES,
@@ -19,6 +20,7 @@ from traces.code import (
     TRAITS,
     Code,
     CodeSource,
+    Part,
     Stretch,
 )
 from traces.file import TraceFile
@@ -31,6 +33,7 @@ from traces.storage.columns import (
     read_columns,
     write_columns,
 )
+from traces.storage.order import OrderWriter
 
 BLOCK_COLUMNS = {"first": "<i8", "length": "<i8", "taken": "<i8"}
 PATH_COLUMNS = {"blocks": "<u4", "strides": "<u8"}
@@ -64,29 +67,55 @@ def _converted(code: Code, stretch: Stretch, to_strides: bool) -> Stretch:
     return Stretch(stretch.numbers, values)
 
 
-def write_path(stored: Any, source: CodeSource, out: Hdf5Output) -> None:
-    group = stored.create_group("threads/0")
-    tables = {
-        name: GrowingTable(group, {name: dtype}, LONGEST_CHUNK, QUICK)
-        for name, dtype in PATH_COLUMNS.items()
-    }
-    counts = []
-    code, stretches = source.path()
-    encoded = (
-        (_converted(code, each, True), code.instructions(each.numbers)) for each in stretches
-    )
+class _PathWriter:
+    def __init__(self, group: Any) -> None:
+        self.group, self.counts = group, array.array("q")
+        self.tables = {
+            name: GrowingTable(group, {name: dtype}, LONGEST_CHUNK, QUICK)
+            for name, dtype in PATH_COLUMNS.items()
+        }
+
+    def add(self, strides: Stretch, steps: int, out: Hdf5Output) -> None:
+        for (name, table), rows in zip(self.tables.items(), strides, strict=True):
+            for _ in table.extend({name: rows}):
+                out.check()
+        self.counts.extend([*map(len, strides), steps])
+
+    def close(self) -> None:
+        for table in self.tables.values():
+            table.flush()
+        columns = np.array(self.counts, np.int64).reshape(-1, len(STRETCH_COLUMNS)).T
+        stretches = dict(zip(STRETCH_COLUMNS, columns, strict=True))
+        write_columns(self.group.create_group("stretches"), stretches)
+
+
+def write_paths(stored: Any, source: CodeSource, out: Hdf5Output) -> None:
+    """With the code, and the order of the threads if there are several."""
+    code, parts = source.path()
+    threads, writers = stored.create_group("threads"), dict[int, _PathWriter]()
+    order = OrderWriter(stored, out)
+
+    def encode(part: Part | Turns) -> tuple[Part | Turns, int]:
+        if isinstance(part, Turns):
+            return part, 0
+        strides = _converted(code, part.stretch, True)
+        return part._replace(stretch=strides), code.instructions(strides.numbers)
+
     # Compressing takes about as long as all the rest, which another thread does meanwhile.
-    with contextlib.closing(stretches), ThreadPoolExecutor(1) as reader:
-        for (numbers, strides), steps in read_ahead(encoded, reader, STRETCHES_AHEAD):
-            for name, rows in ("blocks", numbers), ("strides", strides):
-                for _ in tables[name].extend({name: rows}):
-                    out.check()
-            if len(numbers):
-                counts.append((len(numbers), len(strides), steps))
-    for table in tables.values():
-        table.flush()
-    columns = np.array(counts, np.int64).reshape(-1, len(STRETCH_COLUMNS)).T
-    write_columns(group.create_group("stretches"), dict(zip(STRETCH_COLUMNS, columns, strict=True)))
+    with contextlib.closing(parts), ThreadPoolExecutor(1) as reader:
+        for part, steps in read_ahead(map(encode, parts), reader, STRETCHES_AHEAD):
+            if isinstance(part, Turns):
+                order.add(part)
+                continue
+            if len(part.stretch.numbers):
+                if part.thread not in writers:
+                    writers[part.thread] = _PathWriter(threads.create_group(str(part.thread)))
+                writers[part.thread].add(part.stretch, steps, out)
+            if part.is_last:
+                writers.pop(part.thread).close()
+    if not len(threads):
+        _PathWriter(threads.create_group("0")).close()
+    order.close()
     write_columns(stored.create_group("code/records"), code.records.columns())
     blocks = dict(zip(BLOCK_COLUMNS, code.blocks.T, strict=False))
     write_columns(stored.create_group("code/blocks"), blocks)
@@ -97,8 +126,8 @@ def read_code(group: Any, label: str) -> Code:
     records = Block(**read_columns(group["records"], COLUMNS))
     check_records(records, f"{label}, its code")
     check_registers(records, TRAITS, f"{label}, its code")
-    if records.kind.max(initial=0) > Kind.BRANCH_NOT_TAKEN:
-        raise ValueError("its code may hold only fetches, loads and stores")
+    if ((records.kind > Kind.BRANCH_NOT_TAKEN) & (records.kind < Kind.ACQUIRE)).any():
+        raise ValueError("its code may hold only fetches, loads, stores, mutexes and marks")
     first, length, taken = read_columns(group["blocks"], BLOCK_COLUMNS).values()
     sized = (length >= 0) & (length <= LONGEST_CODE_BLOCK)
     if not (sized & (first >= 0) & (first <= len(records) - length)).all():

@@ -151,6 +151,7 @@ class Waiter(Struct):
     address: int = 0
     turn: int = 0
     position: int = 0
+    shares: bool = False  # it wants a mutex only for reading
     takes_turns: bool = False  # it is live, so it gets each turn on arrival
 
 

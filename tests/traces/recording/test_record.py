@@ -87,7 +87,8 @@ def test_avx_512_is_explained(build, out):
     assert not out.exists()
 
 
-def test_threads_are_refused(build, out, either):
+def test_lackey_refuses_threads(build, out, monkeypatch):
+    monkeypatch.setattr("traces.recording.record.tool_runs_here", lambda: False)
     with pytest.raises(InputError, match=r"starts threads.*drmemtrace"):
         record(out, [build(THREADS, "-pthread")])
     assert sorted(path.name for path in out.parent.iterdir()) == ["program", "program.c"]

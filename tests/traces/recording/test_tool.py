@@ -27,6 +27,7 @@ def test_structures_and_constants_are_those_of_the_headers(build):
                 claims.append(f"sizeof((({structure} *) 0)->{path}) == {kind.itemsize}")
     lines = [f'#include "pub_tool_{header}.h"' for header in HEADERS]
     lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims]
+    lines.insert(len(HEADERS), '#include "libvex_guest_amd64.h"')
     folder = find_valgrind().resolve().parents[1] / "include/valgrind"
     platform = ("-DVGA_amd64", "-DVGO_linux", "-DVGP_amd64_linux")
     build("\n".join(lines), "-c", f"-I{folder}", *platform)

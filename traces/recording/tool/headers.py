@@ -17,9 +17,14 @@ def _structure(name: str, member: str = "", /, **fields: str) -> np.dtype[Any]:
     return STRUCTURES[name, member]
 
 
+def offset_of(structure: Any, field: str) -> int:
+    return int(structure.fields[field][1])
+
+
 IRSB = _structure(
-    "IRSB", tyenv=POINTER, stmts=POINTER, stmts_size=INT, stmts_used=INT, next=POINTER
-)
+    "IRSB", tyenv=POINTER, stmts=POINTER, stmts_size=INT, stmts_used=INT, next=POINTER,
+    jumpkind=ENUM,
+)  # fmt: skip
 
 IRStmt = _structure("IRStmt", tag=ENUM)
 IMark = _structure("IRStmt", "Ist.IMark", addr=LONG, len=INT)
@@ -51,6 +56,11 @@ IRConst = _structure("IRConst", "Ico", U64=LONG)
 NSegment = _structure(
     "NSegment", kind=ENUM, start=LONG, end=LONG, smode=ENUM, dev=LONG, ino=LONG, offset=LONG
 )
+Registers = _structure(
+    "VexGuestAMD64State", host_EvC_FAILADDR=LONG, host_EvC_COUNTER=INT, guest_RAX=LONG,
+    guest_RCX=LONG, guest_RDX=LONG, guest_RBX=LONG, guest_RSP=LONG, guest_RBP=LONG,
+    guest_RSI=LONG, guest_RDI=LONG,
+)  # fmt: skip
 
 
 class Vg(enum.IntEnum):
@@ -60,10 +70,12 @@ class Vg(enum.IntEnum):
     Ity_I64 = 0x1105
     Iend_LE = 0x1200
     Iop_Add64 = 0x1404
+    Iop_Sub64 = 0x1408
     Iop_And64 = 0x1414
     Iop_CmpNE64 = 0x142C
     Iex_Load = 0x1908
     Iex_Const = 0x1909
+    Ijk_Ret = 0x1A03
     Ifx_Read = 0x1B01
     Ifx_Write = 0x1B02
     Ifx_Modify = 0x1B03
@@ -80,9 +92,13 @@ class Vg(enum.IntEnum):
     VG_INVALID_THREADID = 0
     VKI_O_WRONLY = 1
     VKI_O_RDWR = 2
+    VKI_O_NONBLOCK = 0o4000
     VKI_SEEK_SET = 0
     VKI_EINTR = 4
     VKI_SIGKILL = 9
     VKI_PR_SET_PDEATHSIG = 1
-    NR_execve = 59  # with two underscores before it
+    NR_sched_yield = 24  # with two underscores before it
+    NR_clone = 56
+    NR_execve = 59
+    NR_futex = 202
     NR_execveat = 322

@@ -6,11 +6,13 @@ which a later way out overwrites. So a block that faults half way leaves nothing
 
 import numpy as np
 
+from simulator.compiler.freestanding import address_of, call, native, text, view
 from traces.recording.tool import headers as vex
-from traces.recording.tool.headers import Vg
-from traces.recording.tool.native import address_of, call, native, offset_of, text, view
+from traces.recording.tool.calls import role_of
+from traces.recording.tool.headers import Vg, offset_of
 from traces.recording.tool.output import (
     RUN_FULL,
+    STATE,
     WORD,
     WORD_BYTES,
     add_entry,
@@ -19,7 +21,9 @@ from traces.recording.tool.output import (
 )
 from traces.recording.tool.protocol import ENCODING_BYTES, PROGRESS, Entry
 
-TO_SKIP_OFFSET = offset_of(PROGRESS, "to_skip")
+EXECUTED_OFFSET, ATOMIC_OFFSET = offset_of(PROGRESS, "executed"), offset_of(STATE, "atomic_at")
+RETURN_OFFSET, SP_OFFSET = offset_of(STATE, "return_above"), offset_of(vex.Registers, "guest_RSP")
+SIGN_BIT = -(2**63)
 TYPES = np.dtype([("result", vex.ENUM), ("loaded", vex.ENUM)])
 LOADED_OFFSET = offset_of(TYPES, "loaded")
 I1, I64, LITTLE_ENDIAN = Vg.Ity_I1.value, Vg.Ity_I64.value, Vg.Iend_LE.value
@@ -67,17 +71,17 @@ def _is_instruction(statement: int) -> bool:
 
 @native
 def counting(translation: int) -> int:
-    """A copy that takes its instructions from those still to skip."""
+    """A copy that adds its instructions to those executed."""
     out = call("deepCopyIRSBExceptStmts", translation)
-    counter = address_of("progress") + TO_SKIP_OFFSET
+    counter = address_of("progress") + EXECUTED_OFFSET
     before, count = _load(out, counter), 0
     for index in range(view(translation, vex.IRSB).stmts_used):
         statement = _statement(translation, index)
         count += _is_instruction(statement)
         if view(statement, vex.IRStmt).tag == Vg.Ist_Exit:
-            _store(out, _constant(counter), _plus(out, before, -count))
+            _store(out, _constant(counter), _plus(out, before, count))
         call("addStmtToIRSB", out, statement)
-    _store(out, _constant(counter), _plus(out, before, -count))
+    _store(out, _constant(counter), _plus(out, before, count))
     return out
 
 
@@ -105,7 +109,7 @@ def _access(out: int, statement: int, has_loaded: bool) -> tuple[bool, bool, int
         return False, True, store.addr, _size_of(out, store.data), ALWAYS
     elif tag == Vg.Ist_LoadG:
         masked_load = view(view(statement, vex.LoadG).details, vex.IRLoadG)
-        types = address_of("types")
+        types = address_of("scratch")
         call("typeOfIRLoadGOp", masked_load.cvt, types, types + LOADED_OFFSET)
         size = _size_of_type(view(types, TYPES).loaded)
         return True, False, masked_load.addr, size, masked_load.guard
@@ -126,16 +130,42 @@ def _access(out: int, statement: int, has_loaded: bool) -> tuple[bool, bool, int
 
 
 @native
-def _make_room(out: int) -> int:
-    """Send the buffer if it is full, and give the offset of its free part."""
-    used = _load(out, address_of("run_bytes"))
-    bit = _assign(out, I64, call("IRExpr_Binop", Vg.Iop_And64.value, used, _constant(RUN_FULL)))
-    full = _assign(out, I1, call("IRExpr_Binop", Vg.Iop_CmpNE64.value, bit, _constant(0)))
-    no_arguments = call("mkIRExprVec_0")
-    helper = call("unsafeIRDirty_0_N", 0, text("on_full"), address_of("on_full"), no_arguments)
-    view(helper, vex.IRDirty).guard = full
+def _has_bit(out: int, value: int, bit: int) -> int:
+    """Other comparisons are numbered differently from one valgrind to the next."""
+    masked = _assign(out, I64, call("IRExpr_Binop", Vg.Iop_And64.value, value, _constant(bit)))
+    return _assign(out, I1, call("IRExpr_Binop", Vg.Iop_CmpNE64.value, masked, _constant(0)))
+
+
+@native
+def _call_if(out: int, guard: int, function: int, arguments: int) -> None:
+    helper = call("unsafeIRDirty_0_N", 0, text("archsim"), function, arguments)
+    if guard != ALWAYS:
+        view(helper, vex.IRDirty).guard = guard
     call("addStmtToIRSB", out, call("IRStmt_Dirty", helper))
+
+
+@native
+def _begin(out: int, translation: int, pc: int) -> int:
+    """Send the buffer if it is full, and give the offset of its free part."""
+    send_mapping(pc)
+    add_entry(Entry.BEGIN.value, 0, 0)
+    role = role_of(pc)
+    if role:
+        _call_if(out, ALWAYS, address_of("on_call"), call("mkIRExprVec_1", _constant(role)))
+    used = _load(out, address_of("run_bytes"))
+    for index in range(view(translation, vex.IRSB).stmts_used):
+        if view(_statement(translation, index), vex.IRStmt).tag == Vg.Ist_CAS:
+            _store(out, _constant(address_of("state") + ATOMIC_OFFSET), used)
+    _call_if(out, _has_bit(out, used, RUN_FULL), address_of("on_full"), call("mkIRExprVec_0"))
     return _load(out, address_of("run_bytes"))
+
+
+@native
+def _watch_return(out: int) -> None:
+    above = _load(out, address_of("state") + RETURN_OFFSET)
+    stack = _assign(out, I64, call("IRExpr_Get", SP_OFFSET, I64))
+    depth = _assign(out, I64, call("IRExpr_Binop", Vg.Iop_Sub64.value, above, stack))
+    _call_if(out, _has_bit(out, depth, SIGN_BIT), address_of("on_return"), call("mkIRExprVec_0"))
 
 
 @native
@@ -155,15 +185,14 @@ def _end_block(out: int, start: int, words: int, destination: int) -> None:
 def recording(translation: int) -> int:
     """A copy that writes its block's number and addresses. Its blocks are described once, here."""
     out = call("deepCopyIRSBExceptStmts", translation)
-    start, words = _make_room(out), 1  # the first word is the block's number
+    start, words = 0, 1  # the first word is the block's number
     begun = has_loaded = False
     for index in range(view(translation, vex.IRSB).stmts_used):
         statement = _statement(translation, index)
         if _is_instruction(statement):
             mark = view(statement, vex.IMark)
             if not begun:
-                send_mapping(mark.addr)
-                add_entry(Entry.BEGIN.value, 0, 0)
+                start = _begin(out, translation, mark.addr)
             entry = add_entry(Entry.FETCH.value, mark.addr, mark.len)
             call("vgPlain_memcpy", entry, mark.addr, min(mark.len, ENCODING_BYTES))
             begun, has_loaded = True, False
@@ -185,4 +214,6 @@ def recording(translation: int) -> int:
         if view(following, vex.IRExpr).tag == Vg.Iex_Const:
             destination = view(view(following, vex.Const).con, vex.IRConst).U64
         _end_block(out, start, words, destination)
+        if view(translation, vex.IRSB).jumpkind == Vg.Ijk_Ret:
+            _watch_return(out)
     return out

@@ -6,13 +6,23 @@ import numpy as np
 
 
 class Frame(enum.IntEnum):
-    RECORDING = 0  # skipping is over, but for the next `value` instructions
-    CODE = 1  # `ENTRY`s, for blocks that have not run yet
-    RUN = 2  # thread `value` ran these: a block's number and then its addresses, a word each
-    MAPPING = 3  # a `MAPPING`, and the name of its file
-    THREAD = 4  # thread `value` was created
+    START = 0  # a program begins, or replaces the one before it
+    RECORDING = 1  # skipping is over, after `value` instructions in all
+    CODE = 2  # `ENTRY`s, for blocks that have not run yet
+    RUN = 3  # what the thread ran: a block's number and then its addresses, a word each
+    MAPPING = 4  # a `MAPPING`, and the name of its file
     CHILD = 5  # a child process was created
     END = 6
+    # The rest are about threads.
+    GAP = 7  # no thread is in the chosen function any more
+    SYSTEM_CALL = 8  # the thread is about to make call `value`, with these `ARGUMENTS`
+    CREATE = 9  # it has created thread `value`
+    EXIT = 10
+    JOINED = 11  # it has joined the thread whose pthread_t is `value`
+    SLEEP = 12  # it begins to wait on the condition variable at `value`
+    WOKEN = 13  # that wait, or a futex call, is over
+    SIGNAL = 14  # it signals the condition variable at `value`
+    BROADCAST = 15
 
 
 class Entry(enum.IntEnum):
@@ -26,15 +36,32 @@ class Entry(enum.IntEnum):
     EXIT = 4  # `address` is where it leads, or 0 if that varies
 
 
-HEADER = np.dtype([("frame", "<i8"), ("value", "<i8"), ("length", "<i8")])
+class Sync(enum.IntEnum):
+    """The first blocks are not code. Each is one record, whose address is a mutex or a mark."""
+
+    ACQUIRE = 0
+    SHARE = 1
+    RELEASE = 2
+    POST = 3
+    WAIT = 4
+
+
+# `thread` is valgrind's number, which is used again once a thread has ended. `in_call` says that
+# the thread is inside one of the functions that calls.py follows.
+HEADER = np.dtype([(name, "<i8") for name in ("frame", "thread", "in_call", "value", "length")])
 ENCODING_BYTES = 16
 ENTRY = np.dtype(
     [("encoding", "u1", ENCODING_BYTES), ("address", "<u8"), ("size", "<u4"), ("kind", "<u4")]
 )
 MAPPING = np.dtype([("start", "<i8"), ("end", "<i8"), ("offset", "<i8")])
+ARGUMENTS = np.dtype(("<i8", 5))
+MOST_THREADS = 1024  # at one time
 
 # A file that the tool reads as it starts, and updates for the program that may replace this one.
-PROGRESS = np.dtype([("to_skip", "<i8"), ("blocks", "<i8")])
+# After this come the `SPAN`s of instructions to record; the last has no end.
+PROGRESS = np.dtype([(name, "<i8") for name in ("blocks", "executed", "span", "recording", "pid")])
+SPAN = np.dtype([("start", "<i8"), ("end", "<i8")])
+ENDLESS = 2**62
 
 # Skipping ends between valgrind's time slices, which are of 100,000 translations. So it stops
 # short by more than a slice, and the reader drops the rest.

@@ -1,6 +1,6 @@
 """Numba functions as an object file that needs neither Python nor a C library.
 
-Every argument, result and pointer is an int64. Only numba's public extension API is used.
+Every argument, result and pointer is an int64. The recorder's valgrind tool is built so.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -69,10 +69,6 @@ def view(_typing: Any, _address: Any, structure: Any) -> Any:
         return builder.inttoptr(values[0], context.get_value_type(signature.return_type))
 
     return structure.dtype(int64, structure), emit
-
-
-def offset_of(structure: Any, field: str) -> int:
-    return int(structure.fields[field][1])
 
 
 def compile_object(
