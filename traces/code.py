@@ -212,7 +212,7 @@ def records_of(code: Code, parts: Generator[Part | Turns], name: str) -> Iterato
 
 
 class CodeSource(Source):
-    """A source that gives its code and paths, which HDF5 then stores. Only they show its threads."""
+    """A source that gives its code and paths, which HDF5 then stores. Only they show threads."""
 
     traits = TRAITS
 

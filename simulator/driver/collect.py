@@ -46,7 +46,7 @@ def _notes(run: Run, counts: Counts, timed: bool) -> Iterator[str]:
     core, options = run.machine.core, run.options
     for source in run.sources:
         traits = source.traits
-        if not timed and len(run.sources) > 1 and source.threads > 1:
+        if not timed and len(run.sources) > 1 and source.threads > 1 and not traits.serialised:
             yield f"In a mix, the threads of {source.name} advanced evenly, in no recorded order."
         if traits.filtered:
             yield f"{source.name} was already filtered by a cache, so it went straight to memory."
@@ -56,6 +56,11 @@ def _notes(run: Run, counts: Counts, timed: bool) -> Iterator[str]:
             yield f"{source.name} has no dependences: all misses in the window could overlap."
         if timed and core.branch_predictor != "perfect" and not traits.branches:
             yield f"{source.name} does not mark branches: none was mispredicted."
+        if traits.serialised and run.driver.waits_ended:
+            yield (
+                f"No thread of {source.name} could go on, so {run.driver.waits_ended:,} of its "
+                "waits were ended by force."
+            )
     total = counts.total()
     if 0 < total["timed_steps"] < total["steps"]:
         yield "Part of the run was functional. Cycles, IPC and energy cover only the timed part."

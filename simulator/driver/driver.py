@@ -58,6 +58,7 @@ class Driver:
         # A live thread writes its core's records and runs the engine on, then says why it stopped.
         self.live: dict[int, Callable[[], int]] = {}
         self._fast_forwarded = False
+        self.waits_ended = 0  # by `end_a_wait`
 
     def open(self, starts: Sequence[int]) -> None:
         for core, feed, start in zip(self.chip.cores, self.feeds, starts, strict=True):
@@ -108,7 +109,9 @@ class Driver:
                 self.on_refill()
             elif reason == NEEDS_TURNS:
                 self._next_turns()
-            elif reason != AT_REST or not end_a_wait(chip, self.feeds, self._fast_forwarded):
+            elif reason == AT_REST and end_a_wait(chip, self.feeds, self._fast_forwarded):
+                self.waits_ended += 1
+            else:
                 self.watchers.drain()
                 if reason != CHECK_IN:
                     return reason

@@ -1,8 +1,9 @@
 """Which part of a run is recorded."""
 
 import dataclasses
-import os
+import itertools
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from simulator import InputError
 from traces.code import Code, Stretch
@@ -13,7 +14,7 @@ Window = tuple[int, int]
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """Windows count the instructions of all threads, and only those in `function` if it is given."""
+    """Windows count all threads' instructions, but only during `function` if it is given."""
 
     windows: tuple[Window, ...] = ((0, ENDLESS),)  # each one's start and end, in ascending order
     function: str | None = None
@@ -35,12 +36,12 @@ class Selection:
         if min(map(min, given)) < 0:
             raise InputError("a region's start and length cannot be negative")
         bounds = [(min(start, ENDLESS), min(start + length, ENDLESS)) for start, length in given]
-        for (_, end), (start, _) in zip(bounds, bounds[1:], strict=False):
+        for (_, end), (start, _) in itertools.pairwise(bounds):
             if start < end:
                 raise InputError(f"two windows overlap at instruction {start:,}")
         if "" in (function, program):
             raise InputError("the name of a function or program cannot be empty")
-        return cls(tuple(bounds), function, program and os.path.basename(program))
+        return cls(tuple(bounds), function, program and Path(program).name)
 
     def after(self, steps: int) -> "Selection":
         """Without so many of its first instructions."""
@@ -55,7 +56,7 @@ class Selection:
         if self.function:  # the tool counts all instructions, and not just the function's
             return [(0, ENDLESS)]
         starts, ends = [self.windows[0][0]], []
-        for (_, end), (start, _) in zip(self.windows, self.windows[1:], strict=False):
+        for (_, end), (start, _) in itertools.pairwise(self.windows):
             if start - end > 3 * SKIP_MARGIN:
                 starts.append(start)
                 ends.append(end)

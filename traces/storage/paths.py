@@ -76,10 +76,10 @@ class _PathWriter:
         }
 
     def add(self, strides: Stretch, steps: int, out: Hdf5Output) -> None:
-        for (name, table), rows in zip(self.tables.items(), strides, strict=True):
-            for _ in table.extend({name: rows}):
+        for name, rows in ("blocks", strides.numbers), ("strides", strides.addresses):
+            for _ in self.tables[name].extend({name: rows}):
                 out.check()
-        self.counts.extend([*map(len, strides), steps])
+        self.counts.extend([len(strides.numbers), len(strides.addresses), steps])
 
     def close(self) -> None:
         for table in self.tables.values():
