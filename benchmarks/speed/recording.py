@@ -12,6 +12,7 @@ from traces import open_trace, record, summarise
 
 SCALE = 8
 LACKEY_BYTES = 50_000_000  # it is too slow for a whole program
+THREADED = "pigz on four threads"
 ENDLESS = 10**15
 
 
@@ -49,8 +50,13 @@ def rows(bench: Bench) -> Iterator[Row]:
         return
     (small := bench.scratch / "small").mkdir(exist_ok=True)
     shorter, longer = commands(small), commands(bench.scratch, SCALE)
+    for found in shorter, longer:
+        found[THREADED] = ["pigz", "-p4", "-b32", *found["gzip"][1:]]
     out = bench.scratch / "recorded.h5"
-    for name in ("gzip", "CPython"):
+    for name in ("gzip", "CPython", THREADED):
+        if not shutil.which(longer[name][0]):
+            yield Row(f"Recording {name}", "instructions", None, "lackey", None, 25)
+            continue
         short, long, counts = shorter[name], longer[name], []
         for command in short, long:
             whole = run_once([ARCHSIM, "trace", "record", out, "--", *command], bench.scratch)
@@ -61,4 +67,3 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield Row(work, "instructions", rate("record"), "lackey", lackey, 25, 3, whole.peak_bytes)
         work = f"Fast-forwarding {name}"
         yield Row(work, "instructions", rate("skip"), "cachegrind", rate("cachegrind"), 2)
-    yield Row("Recording a threaded program", "instructions", None, "lackey", None, 25)

@@ -1,5 +1,6 @@
-"""Threaded programs in C whose speed-up is known, each for pthreads and for OpenMP."""
+"""Threaded programs in C whose speed-up is known, and real ones."""
 
+import shutil
 from pathlib import Path
 
 from benchmarks.validation.programs import compiled
@@ -35,7 +36,6 @@ static void *run(void *argument) {
         else if (is("unequal")) { work(round % threads == id ? size : size / 8); BARRIER }
         else if (is("mutex")) CRITICAL(work(size))
         else if (is("brief")) for (long n = size / 1000; n; n--) { work(1000); CRITICAL(total++) }
-        else if (is("unlocked")) for (long n = size / 1000; n; n--) work(1000);
         else for (long n = size, at = is("padded") ? 16 * id : id; n; n--) counters[at]++;
     return 0;
 }
@@ -54,8 +54,44 @@ int main(int count, char **words) {
 #endif
 }
 """
+# `program THREADS`
+STENCIL = r"""#include <omp.h>
+#include <stdlib.h>
+enum { N = 512 };
+static double grid[2][N + 2][N + 2];
+
+__attribute__((noinline)) void sweeps(int count) {
+    for (int t = 0; t < count; t++) {
+        double (*from)[N + 2] = grid[t % 2], (*to)[N + 2] = grid[1 - t % 2];
+#pragma omp parallel for
+        for (int i = 1; i <= N; i++)
+            for (int j = 1; j <= N; j++)
+                to[i][j] = (from[i - 1][j] + from[i + 1][j] + from[i][j - 1] + from[i][j + 1]) / 4;
+    }
+}
+
+int main(int count, char **words) {
+    omp_set_num_threads(atoi(words[1]));
+    grid[0][N / 2][N / 2] = count;
+    sweeps(10);
+    return grid[0][1][1];
+}
+"""
 LIBRARIES = {"pthreads": "-pthread", "OpenMP": "-fopenmp"}
 
 
 def patterns(folder: Path, library: str) -> str:
     return compiled(PATTERNS, folder / library, "-O2", "-g", LIBRARIES[library])
+
+
+def stencil(folder: Path) -> str:
+    return compiled(STENCIL, folder / "stencil", "-O2", "-fopenmp")
+
+
+def compressors(text: Path, workers: int) -> list[list[str]]:
+    """Those that are installed."""
+    commands = [
+        ["pigz", f"-p{workers}", "-b32"],
+        ["xz", f"-T{workers}", "-0", "--block-size=32KiB"],
+    ]
+    return [[*command, "-c", str(text)] for command in commands if shutil.which(command[0])]
