@@ -65,7 +65,7 @@ _TABLE = "".join(
     [f" {name}={kind}0" for kind, names in _FUNCTIONS.items() for name in names]
     + [f" {n}_start={Call.SET}{i} {n}_end={Call.UNLOCK}{i}" for i, n in enumerate(_UNNAMED, 1)]
 )
-ZERO, UNDERSCORE = b"0_"
+ZERO, UNDERSCORE, PARENTHESIS = b"0_("
 CHOSEN = 100  # added to those two digits for the user's function
 REGISTER_BYTES = Registers.itemsize
 
@@ -75,7 +75,8 @@ def _key(name: int) -> int:
     """A name as the table has it: with no leading underscores, version, parameters or `.isra`."""
     while view(name, BYTE).value == UNDERSCORE:
         name += 1
-    key, length = address_of("name"), call("vgPlain_strcspn", name, text("@(."))
+    first = int(view(name, BYTE).value == PARENTHESIS)  # of "(anonymous namespace)"
+    key, length = address_of("name"), first + call("vgPlain_strcspn", name + first, text("@(."))
     call("vgPlain_snprintf", key, min(length + 2, NAME_BYTES - 1), text(" %s"), name)
     return call("vgPlain_strcat", key, text("="))
 

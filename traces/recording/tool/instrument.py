@@ -74,14 +74,16 @@ def counting(translation: int) -> int:
     """A copy that adds its instructions to those executed."""
     out = call("deepCopyIRSBExceptStmts", translation)
     counter = address_of("progress") + EXECUTED_OFFSET
-    before, count = _load(out, counter), 0
+    before, count, stored = _load(out, counter), 0, 0
     for index in range(view(translation, vex.IRSB).stmts_used):
         statement = _statement(translation, index)
         count += _is_instruction(statement)
-        if view(statement, vex.IRStmt).tag == Vg.Ist_Exit:
+        if view(statement, vex.IRStmt).tag == Vg.Ist_Exit and count > stored:
             _store(out, _constant(counter), _plus(out, before, count))
+            stored = count
         call("addStmtToIRSB", out, statement)
-    _store(out, _constant(counter), _plus(out, before, count))
+    if count > stored:
+        _store(out, _constant(counter), _plus(out, before, count))
     return out
 
 
