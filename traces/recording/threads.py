@@ -15,6 +15,7 @@ from simulator import InputError
 from simulator.compiler import Table, Vector, compiled
 from simulator.plugins import MARK_SHIFT, Turns
 from traces.code import ACCESSES, Code, Part, Stretch
+from traces.recording.order import Order
 from traces.recording.tool.protocol import Sync
 
 STRETCH_BYTES = 2**20
@@ -74,7 +75,7 @@ class Threads:
         self.ready: collections.deque[Part | Turns] = collections.deque()
         self.alive: dict[int, Thread] = collections.defaultdict(Thread)  # by valgrind's number
         self._sleeps: dict[Thread, Sleep] = {}  # the oldest first
-        self._turns: list[list[int]] = []  # each a thread and its steps
+        self._order = Order()
 
     def run(self, thread: Thread, stretch: Stretch) -> None:
         steps = self.code.instructions(stretch.numbers)
@@ -82,7 +83,7 @@ class Threads:
             return
         if not self._has_turn(thread):
             self._begin_turn(thread)
-        self._turns[-1][1] += steps
+        self._order.add(steps)
         if len(self.alive) > 1 or self.count > 1:
             _note_mutexes(self.code.blocks, *stretch, thread.held)
         if thread.due and thread.steps:
@@ -94,16 +95,16 @@ class Threads:
         thread.steps += steps
 
     def _has_turn(self, thread: Thread) -> bool:
-        return bool(self._turns) and self._turns[-1][0] == thread.number
+        return self._order.is_running(thread.number)
 
     def _begin_turn(self, thread: Thread) -> None:
         if thread.number < 0:
             thread.number, self.count = self.count, self.count + 1
         if self.count > MOST_THREADS:
             raise InputError(f"a trace holds at most {MOST_THREADS:,} threads; record a part of it")
-        if len(self._turns) >= TURNS_AT_ONCE:
-            self._hand_over_turns()
-        self._turns.append([thread.number, 0])
+        self._order.begin(thread.number, bool(thread.held.any()))
+        if len(self._order) > TURNS_AT_ONCE:
+            self.ready.append(self._order.take())
 
     def _add(self, thread: Thread, stretch: Stretch) -> None:
         thread.numbers += stretch.numbers.data
@@ -117,6 +118,8 @@ class Threads:
 
     def _add_waits(self, thread: Thread) -> None:
         if thread.due:
+            for other in thread.due:
+                self._order.wait_for(other)
             self._add_sync(thread, Sync.WAIT, thread.due.values())
             thread.due = {}
 
@@ -186,7 +189,7 @@ class Threads:
         for key in list(self.alive):
             self.end(key)
         if self.count > 1:
-            self._hand_over_turns()
+            self.ready.append(self._order.take(is_over=True))
 
     def hand_over(self, thread: Thread, is_last: bool = False) -> None:
         stretch = Stretch(
@@ -194,7 +197,3 @@ class Threads:
         )
         thread.numbers, thread.addresses = bytearray(), bytearray()
         self.ready.append(Part(max(thread.number, 0), stretch, is_last))
-
-    def _hand_over_turns(self) -> None:
-        self.ready.append(Turns(*np.array(self._turns, np.int64).T))
-        self._turns = []

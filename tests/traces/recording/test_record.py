@@ -126,7 +126,14 @@ def is_running(process):
         ("record('out.h5', WAITS)", signal.SIGTERM),
         ("record('out.h5', WAITS)", signal.SIGKILL),
         ("record('out.h5', WAITS)", signal.SIGINT),
-        ("list(read_ahead(Command(WAITS).blocks(), ThreadPoolExecutor(1), 2))", signal.SIGINT),
+        (
+            "record('out.h5', ['dash', '-c', '(\"$@\"; :); :', '', *WAITS], program='sh')",
+            signal.SIGKILL,
+        ),
+        (
+            "list(read_ahead(Command(WAITS, stream=True).blocks(), ThreadPoolExecutor(1), 2))",
+            signal.SIGINT,
+        ),
     ],
 )
 def test_stopping_archsim_stops_the_program(out, work, number):

@@ -162,7 +162,12 @@ def test_more_threads_than_cores(trace, cores):
     assert cycles(trace(each, "team(8); team(8);"), cores) <= 8 * MILLION / cores * 1.3 + 400_000
 
 
-def test_marks_are_posted_before_they_are_waited_for(trace):
+def test_joins_do_not_hold_up_the_worker_that_shares_their_core(trace):
+    each = "if (id) id == 1 ? slow(M / 2) : work(2 * M);"
+    assert cycles(trace(each, "team(5);")) == millions(2.6)
+
+
+def test_no_core_waits_for_itself(trace):
     each = """for (int n = 0; n < 20; n++) { work(1 + rand() % 30000); pthread_barrier_wait(&b);
         HOLDING(m, if (++flag % 3) pthread_cond_wait(&c, &m); else pthread_cond_broadcast(&c)) }"""
     posted, waits = {}, 0
@@ -209,6 +214,16 @@ def test_a_crash_leaves_every_thread(trace, caplog):
     assert f"signal {signal.SIGABRT.value}" in caplog.text
     assert [each["instructions"] // MILLION for each in summarise(source).per_thread] == [1, 1, 1]
     assert cycles(source) == millions(1)
+
+
+def test_threads_may_outlive_the_first_or_be_cancelled(trace):
+    each = "if (id == 1) work(M); if (id == 2) HOLDING(m, pthread_cond_wait(&c, &m))"
+    main = """pthread_create(ids, 0, start, (void *) 2); work(M); pthread_cancel(ids[0]);
+    pthread_join(ids[0], 0); pthread_create(ids, 0, start, (void *) 1); pthread_exit(0);"""
+    source = trace(each, main)
+    result = simulate(source)
+    assert source.threads == 3 and not result.notes
+    assert result.per_core[2]["instructions"] == pytest.approx(MILLION, rel=0.01)
 
 
 def test_a_thread_may_replace_the_program(trace):
