@@ -53,7 +53,7 @@ def test_traits_follow_from_the_arguments():
         ({"address": [[1]]}, "one-dimensional"),
         ({"address": [1], "kind": [0, 1]}, "kind has 2 values, and address has 1"),
         ({"address": [1], "kind": "R"}, "kind must be whole"),
-        ({"address": [1, 2], "kind": [0, 14]}, "row 1: a kind must be from 0 to 13"),
+        ({"address": [1, 2], "kind": [0, 18]}, "row 1: a kind must be from 0 to 17"),
         ({"address": [1], "size": 0}, "size of at least 1"),
         ({"address": [1], "size": 2**16}, "size must be whole numbers from 0 to 65535"),
         ({"address": [1], "kind": Kind.COMPUTE, "size": 9}, "Operation"),
