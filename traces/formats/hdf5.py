@@ -75,6 +75,11 @@ class Hdf5(SourceFormat):
             if not self.threads:
                 raise ValueError("it has no threads")
 
+    def keep_open(self) -> None:
+        """For as long as this object lasts, which may then outlast the file's name."""
+        with self._reading() as stored:
+            self._kept = stored
+
     def _open(self) -> Any:
         import hdf5plugin  # noqa: F401  (registers zstd)
 

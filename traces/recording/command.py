@@ -2,17 +2,15 @@
 
 import functools
 import re
-import shutil
 import tempfile
-import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from simulator import InputError
 from simulator.plugins import Block, Source, Symbols, Traits, Turns
-from traces.formats.hdf5 import write_hdf5
-from traces.opening import open_trace
+from traces.file import TraceFile
+from traces.formats.hdf5 import Hdf5, write_hdf5
 from traces.recording.execution import Execution, Words, checked_words, named_files, tool_runs_here
 from traces.recording.process import Output
 from traces.recording.selection import Selection, Window
@@ -81,10 +79,12 @@ class Command(Source):
     def _source(self) -> Source:
         if self.stream:
             return self._execution
-        folder = Path(tempfile.mkdtemp(prefix="archsim-"))
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        write_hdf5(self._execution, folder / "trace.h5")
-        return open_trace(folder / "trace.h5")
+        # The file is removed once it is open, so that no way of ending leaves it behind.
+        with tempfile.TemporaryDirectory(prefix="archsim-") as folder:
+            write_hdf5(self._execution, path := Path(folder) / "trace.h5")
+            trace = Hdf5(TraceFile(path))
+            trace.keep_open()
+        return trace
 
     @property
     def traits(self) -> Traits:  # type: ignore[override]

@@ -231,7 +231,7 @@ def test_a_thread_may_replace_the_program(trace):
     assert source.threads == 2 and "true" in " ".join(source.symbols.objects)
 
 
-def test_a_command_may_have_threads(build, archsim):
+def test_a_command_may_have_threads(build, archsim, tmp_path, monkeypatch):
     program = build(PATTERNS, "-O2", "-g", "-pthread")
     words = [program, "equal", "4", "10000"]
     found = archsim("profile", "--json", "--", *words).json()
@@ -239,6 +239,11 @@ def test_a_command_may_have_threads(build, archsim):
     by_name = dict(zip(functions["function"], functions["instructions"], strict=True))
     assert found["stats"]["threads"] == 4
     assert by_name["work"] == pytest.approx(4 * 8 * 4 * 10_000, rel=0.001)
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    command = Command(words)
+    assert command.threads == 4 and not list(folder.iterdir())
+    assert cycles(command) == cycles(command)
     assert Command(["seq", "1"]).stream
     with pytest.raises(InputError, match="starts threads"):
         simulate(Command(words, stream=True))
