@@ -46,6 +46,13 @@ Limit = Annotated[int | None, count_option("Then so many to measure.")]
 RunOnce = Annotated[
     bool, Option("--run-once", help="In a mix, let a finished program's cores fall idle.")
 ]
+Function = Annotated[
+    str | None, Option(metavar="NAME", help="Record only during calls of this function.")
+]
+Program = Annotated[
+    str | None,
+    Option("--program", metavar="NAME", help="Record this program, which the command starts."),
+]
 IgnoreSizes = Annotated[bool, Option("--ignore-sizes", help="Never split an access across lines.")]
 MissCauses = Annotated[
     bool, Option("--miss-causes", help="Split misses into compulsory, capacity and conflict.")

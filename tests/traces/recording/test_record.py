@@ -87,7 +87,8 @@ def test_avx_512_is_explained(build, out):
     assert not out.exists()
 
 
-def test_threads_are_refused(build, out, either):
+def test_lackey_refuses_threads(build, out, monkeypatch):
+    monkeypatch.setattr("traces.recording.record.tool_runs_here", lambda: False)
     with pytest.raises(InputError, match=r"starts threads.*drmemtrace"):
         record(out, [build(THREADS, "-pthread")])
     assert sorted(path.name for path in out.parent.iterdir()) == ["program", "program.c"]
@@ -125,7 +126,14 @@ def is_running(process):
         ("record('out.h5', WAITS)", signal.SIGTERM),
         ("record('out.h5', WAITS)", signal.SIGKILL),
         ("record('out.h5', WAITS)", signal.SIGINT),
-        ("list(read_ahead(Command(WAITS).blocks(), ThreadPoolExecutor(1), 2))", signal.SIGINT),
+        (
+            "record('out.h5', ['dash', '-c', '(\"$@\"; :); :', '', *WAITS], program='sh')",
+            signal.SIGKILL,
+        ),
+        (
+            "list(read_ahead(Command(WAITS, stream=True).blocks(), ThreadPoolExecutor(1), 2))",
+            signal.SIGINT,
+        ),
     ],
 )
 def test_stopping_archsim_stops_the_program(out, work, number):
