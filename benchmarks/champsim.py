@@ -34,7 +34,7 @@ class Reference:
 
     def mixes_of(self, variant: str) -> list[list[str]]:
         """Those that ChampSim ran, and whose traces have all been chosen."""
-        mixes = [name.split("+") for name in self._answers["mixes"][variant]]
+        mixes = [list(programs) for own, programs in self.mixes() if own == variant]
         return [mix for mix in mixes if {*mix} <= {*self.traces}]
 
     def config(self, variant: str = DEFAULT) -> Path:

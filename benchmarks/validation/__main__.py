@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from benchmarks.champsim import FOLDER_HELP, FOLDER_VARIABLE, Reference
-from benchmarks.validation import cachegrind, caches, champsim, dpc4, dram, lead, mesh
+from benchmarks.validation import cachegrind, caches, champsim, dpc4, dram, lead, mesh, mixes
 from simulator import atomic_output
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -27,7 +27,8 @@ def main(
         folder = shared / "reference/champsim"
     reference = Reference(folder) if folder else None
     sections = [part.section(shared) for part in (caches, dram, mesh, lead)]
-    sections += [champsim.section(reference), dpc4.section(reference), cachegrind.section(shared)]
+    sections += [part.section(reference) for part in (champsim, dpc4, mixes)]
+    sections.append(cachegrind.section(shared))
     with atomic_output(ROOT / "docs/validation.md") as partial:
         partial.write_text("\n\n".join([HEAD, *map(str.strip, sections)]) + "\n", encoding="utf-8")
 
