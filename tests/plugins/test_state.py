@@ -25,7 +25,7 @@ STEPS = 600
 
 
 def finished(source, machine):
-    simulation = Simulation(source, machine, functional=True)
+    simulation = Simulation(source, machine, functional=True, run_once=True)
     simulation.run()
     return simulation
 
