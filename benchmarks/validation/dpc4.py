@@ -1,5 +1,6 @@
 """Prints, as Markdown, the gains of the built-in prefetchers beside those in DPC-4's simulator."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -72,7 +73,7 @@ def bounds(cases: list[Case]) -> str:
     groups = [
         [case for case in cases if (case.trace in HELD_OUT) == held] for held in (False, True)
     ]
-    kinds = {
+    kinds: dict[str, Callable[[Case], bool]] = {
         "All cases": lambda _: True,
         "Where DPC-4's gain is 2% or more either way": lambda case: abs(case.gain.theirs) >= 0.02,
         "At limited bandwidth": lambda case: "limit" in case.variant,

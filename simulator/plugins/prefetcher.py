@@ -145,7 +145,7 @@ def _branch(policy: Any, branch: Branch) -> int:
     return 0
 
 
-HOOKS = {
+HOOKS: dict[str, tuple[Any, type]] = {
     "on_access": (_access, Lookup),
     "on_fill": (_fill, Fill),
     "on_evict": (_evict, Eviction),
