@@ -7,11 +7,36 @@ import numpy as np
 
 from policies.branch._counters import nudged
 from simulator import InputError
+from simulator.compiler import Table, Vector, inlined
 from simulator.plugins import Branch, BranchPredictor, counter, register, setting, table
 
 WEIGHT_BITS = 8
 PATIENCE = 18  # the surplus of wrong or of weak predictions that moves the threshold
 RING = 4096
+
+
+@inlined
+def _look_up(
+    weights: Table[np.int8],
+    folded: Vector[np.int64],
+    lengths: Vector[np.int64],
+    chosen: Vector[np.uint32],
+    key: tuple[int, int, int],
+) -> int:
+    """Choose and sum a weight from each table. As a helper it checks no index, and is quicker."""
+    (pc, now, place), output = key, 0
+    latest, mask = folded[now], weights.shape[1] - 1
+    for each in range(len(lengths)):
+        history = (latest ^ folded[(now - lengths[each]) & (RING - 1)]) >> place
+        chosen[each] = index = np.uint32((history ^ pc) & mask)
+        output += weights[each, index]
+    return output
+
+
+@inlined
+def _train(weights: Table[np.int8], chosen: Vector[np.uint32], taken: bool) -> None:
+    for each in range(len(chosen)):
+        weights[each, chosen[each]] = nudged(weights[each, chosen[each]], taken, WEIGHT_BITS)
 
 
 class HashedPerceptron(BranchPredictor):
@@ -25,10 +50,13 @@ class HashedPerceptron(BranchPredictor):
 
     weights = table(np.int8, (lambda self: self.tables, lambda self: 2**self.index_bits))
     lengths = table(np.int64, lambda self: self.tables)
-    exits = table(np.int64, lambda self: self.tables)  # the bit where an outcome leaves its fold
-    folds = table(np.int64, lambda self: self.tables)  # each history, XORed down to an index
-    outcomes = table(np.uint8, RING)
+    # Outcomes are XORed into one word at each of `index_bits` places in turn, and this ring has that
+    # word after each. Two of them differ by the history between, already folded down to an index.
+    # The word holds its bits twice over, so that a shift rotates them.
+    folded = table(np.int64, RING)
+    chosen = table(np.uint32, lambda self: self.tables)  # by the latest prediction
     now = register()
+    place = register()  # of the latest outcome
     output = register()
     threshold = register(10)
     surplus = register()
@@ -38,40 +66,27 @@ class HashedPerceptron(BranchPredictor):
         if self.shortest > self.longest:
             raise InputError("core.branch_predictor.shortest must not exceed its longest")
         self.lengths[1:] = np.geomspace(self.shortest, self.longest, self.tables - 1).round()
-        self.exits[:] = 1 << self.lengths % self.index_bits
 
     def storage_bits(self) -> int:
         return self.weights.size * WEIGHT_BITS + self.longest + self.tables * self.index_bits
 
     def predict(self, pc: int) -> bool:
-        weights, folds, low, output = self.weights, self.folds, pc & (self.weights.shape[1] - 1), 0
-        for each in range(len(folds)):
-            output += weights[each, folds[each] ^ low]
-        self.output = output
-        return output >= self.taken_from
+        key = pc, self.now, self.place
+        self.output = _look_up(self.weights, self.folded, self.lengths, self.chosen, key)
+        return self.output >= self.taken_from
 
     def on_outcome(self, branch: Branch) -> None:
         wrong = (self.output >= self.taken_from) != branch.taken
         if wrong or abs(self.output) < self.threshold:
-            self.train(branch.pc, branch.taken)
+            self.trainings += 1
+            _train(self.weights, self.chosen, branch.taken)
             self.surplus += 1 if wrong else -1
             if abs(self.surplus) == PATIENCE:
                 self.threshold += 1 if wrong else -1
                 self.surplus = 0
         self.shift_in(branch.taken)
 
-    def train(self, pc: int, taken: bool) -> None:
-        self.trainings += 1
-        weights, folds, low = self.weights, self.folds, pc & (self.weights.shape[1] - 1)
-        for each in range(len(folds)):
-            index = folds[each] ^ low
-            weights[each, index] = nudged(weights[each, index], taken, WEIGHT_BITS)
-
     def shift_in(self, taken: bool) -> None:
-        self.now = now = (self.now + 1) & (RING - 1)
-        outcomes, folds, lengths, exits = self.outcomes, self.folds, self.lengths, self.exits
-        outcomes[now], bits = taken, self.index_bits
-        for each in range(1, len(folds)):
-            leaving = outcomes[(now - lengths[each]) & (RING - 1)] * exits[each]
-            fold = (folds[each] << 1 | taken) ^ leaving
-            folds[each] = (fold ^ fold >> bits) & ((1 << bits) - 1)
+        before, bits = self.folded[self.now], self.index_bits
+        self.now, self.place = (self.now + 1) & (RING - 1), (self.place or bits) - 1
+        self.folded[self.now] = before ^ (taken << bits | taken) << self.place
