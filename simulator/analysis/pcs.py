@@ -14,7 +14,7 @@ from simulator.engine.core.profiler import (
     PC,
     STEPS,
     WAITS,
-    settle_now,
+    read_profile,
     start_profile,
 )
 from simulator.errors import InputError
@@ -50,8 +50,7 @@ class PcMeter(Meter):
         parts = [np.zeros((0, MISSES + len(self.run.machine.caches)), np.int64)]
         for core in self.run.chip.cores:
             if core.asid == asid and self.run.phases.start:
-                settle_now(self.run.chip, core)
-                parts.append(core.profiler.rows[: core.profiler.index.count])
+                parts.append(read_profile(self.run.chip, core))
         rows = np.concatenate(parts)
         pcs, index = np.unique(rows[:, PC].view(np.uint64), return_inverse=True)
         total = np.zeros((len(pcs), rows.shape[1]), np.int64)

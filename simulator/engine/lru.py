@@ -39,6 +39,12 @@ def _promote(table: LruTable, first: int, place: int, key: int, value: int) -> i
 
 
 @inlined
+def is_latest(table: LruTable, key: int) -> bool:
+    """Whether a key is there, and using it would change nothing."""
+    return table.keys[_first_of_set(table, key)] == key
+
+
+@inlined
 def recall(table: LruTable, key: int) -> int:
     """The place of a key's value, or NONE. It holds until the set is next used."""
     first = _first_of_set(table, key)

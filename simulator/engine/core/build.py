@@ -103,7 +103,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
             index=ABSENT,
             rows=np.zeros((0, 0), np.int64),
             cycles=zeros(state.CAUSES),
-            streak_pcs=zeros(0),
+            recent=zeros(0),
             entry_rows=zeros(0),
         ),
     )

@@ -5,6 +5,7 @@ has not been charged yet. So only a wait for another instruction need be charged
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simulator.compiler import VALUE, HashTable, add_row, compiled, inlined, outlined, unlikely
 from simulator.engine.cache.state import Cache
@@ -18,6 +19,9 @@ from simulator.records import is_fetch
 PC, NEXT, STEPS, MISPREDICTIONS, BASE_CYCLES, WAITS = range(6)
 MISSES = WAITS + CAUSES
 SPARE_ROWS = 2048  # more PCs than a core can meet in a streak, or before Python has made room
+# Untimed streaks count in a direct-mapped table, so that no look-up waits for the one before. A PC's
+# low bits choose its word, which has the rest of the PC, and a count in their place.
+LOW_BITS = 2**18 - 1
 
 
 @outlined
@@ -111,15 +115,31 @@ def charge_fetches(chip: Chip, core: Core, first: int, end: int) -> int:
     """For a run of records that take no time. Returns how many instructions it has."""
     profiler, records = core.profiler, core.records
     settle(core)
-    row, count, pcs = profiler.row, 0, profiler.streak_pcs
+    kinds, virtual, recent = records.kind, records.virtual, profiler.recent
+    count, pcs = 0, core.filter.listed
     for cursor in range(first, end):  # apart, as the host cannot foresee which are fetches
-        pcs[count] = records.virtual[cursor]
-        count += is_fetch(records.kind[cursor])
+        pcs[count] = virtual[cursor]
+        count += is_fetch(kinds[cursor])
     for each in range(count):
-        row = _following(chip, core, row, pcs[each])
-        profiler.rows[row, STEPS] += 1
-    profiler.row, profiler.steps = row, profiler.steps + count
+        pc = pcs[each]
+        word = recent[pc & LOW_BITS] + 1
+        if unlikely((word ^ pc) & ~LOW_BITS != 0) or unlikely(word & LOW_BITS == 0):
+            word = _replace_recent(chip, core, pc)
+        recent[pc & LOW_BITS] = word
+    if count:
+        profiler.row = row_for(chip, core, pcs[count - 1])
+    profiler.steps += count
     return count
+
+
+@outlined
+def _replace_recent(chip: Chip, core: Core, pc: int) -> int:
+    """A PC's word is another's, or is full. Returns the word for its next step."""
+    word = core.profiler.recent[pc & LOW_BITS]
+    if word & LOW_BITS:
+        row = row_for(chip, core, word & ~LOW_BITS | pc & LOW_BITS)
+        core.profiler.rows[row, STEPS] += word & LOW_BITS
+    return pc & ~LOW_BITS | 1
 
 
 @inlined
@@ -131,12 +151,22 @@ def settle_latest(chip: Chip, core: Core) -> None:
 
 
 @compiled
-def settle_now(chip: Chip, core: Core) -> None:
-    """Before the rows are read."""
+def _settle_now(chip: Chip, core: Core) -> None:
     if core.has_pipeline and chip.timed:
         settle_latest(chip, core)
     else:
         settle(core)
+
+
+def read_profile(chip: Chip, core: Core) -> NDArray[np.int64]:
+    """The rows so far. A PC may have two."""
+    _settle_now(chip, core)
+    profiler = core.profiler
+    low = np.flatnonzero(profiler.recent)
+    recent = np.zeros((len(low), profiler.rows.shape[1]), np.int64)
+    recent[:, PC] = profiler.recent[low] & ~LOW_BITS | low
+    recent[:, STEPS] = profiler.recent[low] & LOW_BITS
+    return np.concatenate([profiler.rows[: profiler.index.count], recent])
 
 
 def start_profile(core: Core) -> None:
@@ -145,7 +175,7 @@ def start_profile(core: Core) -> None:
     profiler.rows = np.zeros((1, MISSES + len(core.caches)), np.int64)
     add_row(profiler.index, 0, 0)  # row 0 is PC 0's, and takes what comes before any PC
     profiler.entry_rows = np.zeros(len(core.pipeline.entries) if core.has_pipeline else 0, np.int64)
-    profiler.streak_pcs = np.zeros(SPARE_ROWS, np.int64)
+    profiler.recent = np.zeros(LOW_BITS + 1, np.int64)
     make_room(core)
 
 
@@ -162,6 +192,7 @@ def restart_profile(core: Core) -> None:
     profiler = core.profiler
     if profiler.active:
         profiler.rows[:, STEPS:] = 0
+        profiler.recent = np.zeros(LOW_BITS + 1, np.int64)
         profiler.steps = core.position - core.control.skipped_steps
         profiler.mispredictions = core.front_end.predictor.mispredictions
         profiler.cycles[:] = core.counts.cycles

@@ -180,7 +180,7 @@ class Profiler(Struct):
     mispredictions: int = 0
     cycle: int = 0  # apart from untimed ones
     cycles: Vector[np.int64]
-    streak_pcs: Vector[np.int64]  # room to gather them
+    recent: Vector[np.int64]  # steps of untimed streaks that are not yet in `rows`
     entry_rows: Vector[np.int64]  # of a pipeline's entries
     entries: int = 0  # those whose row has been noted
     head: int = 0  # all before this entry have retired

@@ -22,6 +22,7 @@ from simulator.compiler import (
 from simulator.plugins.replacement import FETCH
 
 MOST_ENTRIES = 256
+MOST_LISTED = 1024  # no streak has more records
 
 # Data entries come first. Each L1 has those that a read passes, then those that a write passes.
 WRITABLE = MOST_ENTRIES
@@ -43,6 +44,7 @@ class Filter(Struct):
     splits: Final[bool]  # whether an access may touch two lines
     passed: Vector[np.int64]  # accesses that any fast path answered, by READ, WRITE and FETCH
     crossings: Vector[np.int64]  # those of them that touched two lines
+    listed: Vector[np.int64]  # room for some of a streak's records, or their PCs
     # The kinds of streak that are exact for this core.
     streaks: Fixed[bool] = False  # runs of L1 hits can be timed in bulk
     counts: Fixed[bool] = False  # or, with no time, pass the TLBs and the predictor on the way
@@ -56,6 +58,7 @@ def build_filter(splits: bool) -> Filter:
         splits=splits,
         passed=np.zeros(FETCH + 1, np.int64),
         crossings=np.zeros(FETCH + 1, np.int64),
+        listed=np.zeros(MOST_LISTED, np.int64),
     )
 
 
