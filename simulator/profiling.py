@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from simulator.plugins.source import Source
 from simulator.results.callgrind import callgrind_lines
 from simulator.results.profile import format_profile
 from simulator.results.result import Result
+from simulator.results.sharing import CODE_COLUMNS, LINE_COLUMNS
 from simulator.results.writing import writing
 from simulator.simulation import simulate
 
@@ -42,10 +43,21 @@ class Profile:
         """A row for each source line of each function, the costliest first."""
         return self._frame("lines")
 
-    def _frame(self, name: str) -> "pd.DataFrame":
+    @property
+    def sharing(self) -> "pd.DataFrame":
+        """A row for each cache line that cores took from each other, the most misses first."""
+        return self._frame("sharing", LINE_COLUMNS)
+
+    @property
+    def sharing_code(self) -> "pd.DataFrame":
+        """For the first hundred of those, a row for each source line and core that used it."""
+        return self._frame("sharing_code", CODE_COLUMNS)
+
+    def _frame(self, name: str, columns: Sequence[str] = ()) -> "pd.DataFrame":
+        """`columns` are for a run that had no such table."""
         import pandas as pd
 
-        return pd.DataFrame(self.result.details[name])
+        return pd.DataFrame(self.result.details.get(name) or {column: [] for column in columns})
 
     def format(self, top: int = TOP_ROWS) -> str:
         """The first rows of each table."""

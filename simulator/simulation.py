@@ -10,6 +10,7 @@ from simulator.analysis.causes import MissCauses
 from simulator.analysis.future import oracle_meters
 from simulator.analysis.pcs import PcMeter
 from simulator.analysis.policies import PolicyMeter
+from simulator.analysis.sharing import sharing_meters
 from simulator.driver.branches import BranchMeter
 from simulator.driver.collect import collect_result
 from simulator.driver.fork import check_fork, take_over
@@ -61,6 +62,7 @@ class Simulation(Run):
         meters += oracle_meters(self, Simulation)
         meters += [MissCauses(self, name) for name in machine.caches if options.miss_causes]
         meters += [PcMeter(self)] if options.profile or options.top_pcs else []
+        meters += sharing_meters(self)
         for source in self.sources:
             source.attach(self)
 

@@ -1,7 +1,8 @@
-"""Where a program's instructions came from: function, object file, source file and line."""
+"""Where in the source code a program's instructions came from, and where its variables are."""
 
+import bisect
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,14 @@ class Place(NamedTuple):
     line: int = 0
 
 
+class Variable(NamedTuple):
+    """One that stays at the same address throughout the run."""
+
+    start: int
+    size: int
+    name: str
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Symbols:
     """A row for each PC, in ascending order. Names are held once, and rows index their lists."""
@@ -29,9 +38,12 @@ class Symbols:
     functions: list[str]
     objects: list[str]
     files: list[str]
+    variables: Sequence[Variable] = ()  # in ascending order, and not overlapping
 
     @classmethod
-    def from_places(cls, places: Iterable[tuple[int, Place]]) -> "Symbols":
+    def from_places(
+        cls, places: Iterable[tuple[int, Place]], variables: Iterable[Variable] = ()
+    ) -> "Symbols":
         """From pairs of a PC and its place, in any order. A PC given twice keeps the last."""
         rows = sorted(dict(places).items())
         function, functions = _numbered(place.function for _, place in rows)
@@ -39,7 +51,9 @@ class Symbols:
         file, files = _numbered(place.file for _, place in rows)
         pc = np.array([pc for pc, _ in rows], np.uint64)
         line = np.array([place.line for _, place in rows], np.int32)
-        return cls(pc, function, objects_at, file, line, functions, objects, files)
+        return cls(
+            pc, function, objects_at, file, line, functions, objects, files, sorted(variables)
+        )
 
     def __len__(self) -> int:
         return len(self.pc)
@@ -58,6 +72,12 @@ class Symbols:
                 *(column.tolist() for column in (*columns, self.line[rows])), strict=True
             )
         ]
+
+    def variables_in(self, start: int, end: int) -> Sequence[Variable]:
+        """Those with a byte in a range of addresses."""
+        first = bisect.bisect_right(self.variables, start, key=lambda each: each.start + each.size)
+        last = bisect.bisect_left(self.variables, end, key=lambda each: each.start)
+        return self.variables[first:last]
 
 
 def _numbered(names: Iterable[str]) -> tuple[NDArray[np.int32], list[str]]:

@@ -28,14 +28,18 @@ def copies_of(run: Run, cache: str) -> int:
     return 1 if run.machine.caches[cache].shared else len(run.chip.cores)
 
 
+def last_unmeasured(run: Run) -> int:
+    """The position of a core's last event of the warm-up."""
+    return run.phases.warm_end if run.options.warmup else -1
+
+
 def watch_lookups(
     run: Run, cache: str, events: Event, receive: Callable[[int, Lookups], None]
 ) -> None:
     """Call `receive(copy, lookups)` as the run goes on."""
-    options, copies = run.options, copies_of(run, cache)
+    copies, unmeasured = copies_of(run, cache), last_unmeasured(run)
     line_shift = np.uint64(run.machine.caches[cache].line.bit_length() - 1)
     asids = np.array([core.asid for core in run.chip.cores])
-    last_unmeasured = options.fast_forward + options.warmup if options.warmup else -1
 
     def describe(rows: Events) -> Lookups:
         return Lookups(
@@ -46,7 +50,7 @@ def watch_lookups(
             position=rows["position"],
             kind=rows["kind"],
             pc=rows["pc"],
-            measured=rows["position"] > last_unmeasured,
+            measured=rows["position"] > unmeasured,
         )
 
     def split(rows: Events) -> None:

@@ -21,7 +21,6 @@ from simulator.errors import InputError
 from simulator.results.counts import CYCLE_CAUSES
 from simulator.results.profile import by_function_and_line
 from simulator.results.statistics import CYCLE_STACK
-from simulator.symbols import Place
 
 Rows = NDArray[np.int64]  # as in the engine's table
 
@@ -70,9 +69,7 @@ class PcMeter(Meter):
         known |= {f"{name}.misses": MISSES + n for n, name in enumerate(self.run.machine.caches)}
         known["branch_mispredictions"] = MISPREDICTIONS
         columns |= {name: rows[:, column] for name, column in known.items() if name in stats}
-        pcs, symbols = rows[:, PC].view(np.uint64), source.symbols
-        places = [Place()] * len(pcs) if symbols is None else symbols.places(pcs)
-        return by_function_and_line(pcs.tolist(), places, columns)
+        return by_function_and_line(rows[:, PC].view(np.uint64), source.symbols, columns)
 
     def _top_pcs(self, programs: list[Rows], count: int) -> Iterator[dict[str, Any]]:
         """The most misses first."""

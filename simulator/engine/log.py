@@ -14,9 +14,10 @@ class Event(enum.IntFlag):
     SENT = 4  # the cache sent a request to the level below
     INVALIDATED = 8  # it lost a line to another core's write
     COMPLETED = 16  # a core's access finished; `level` is where it was served
+    SHARED = 32  # a look-up was for a line that one core has written and another has used
 
 
-HIT, MISS, SENT, INVALIDATED, COMPLETED = (event.value for event in Event)
+HIT, MISS, SENT, INVALIDATED, COMPLETED, SHARED = (event.value for event in Event)
 
 
 class Logged(Struct):

@@ -53,7 +53,7 @@ from simulator.records import (
 )
 from simulator.settings.groups import Settings, section, setting
 from simulator.settings.units import Bytes, Count, Duration, Hertz
-from simulator.symbols import Place, Symbols
+from simulator.symbols import Place, Symbols, Variable
 
 __all__ = [
     "BRANCH_SHIFT",
@@ -102,6 +102,7 @@ __all__ = [
     "Symbols",
     "Traits",
     "Turns",
+    "Variable",
     "counter",
     "has_address",
     "is_access",

@@ -1,29 +1,32 @@
 """A profile's two tables, as `Result.details` holds them: by function, and by source line."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from simulator.results.places import (
+    FUNCTION_KEYS,
+    LINE_KEYS,
+    LONGEST_NAME,
+    Columns,
+    file_name,
+    line_keys,
+    rows_of,
+    source_line,
+)
+from simulator.results.sharing import top_sharing
 from simulator.results.text import format_table, printable, shorten
-from simulator.symbols import Place
-
-Columns = dict[str, list[Any]]
-
-FUNCTION_KEYS = ("function", "object")
-LINE_KEYS = (*FUNCTION_KEYS, "file", "line")
-LONGEST_NAME = 60  # characters, in a printed table
+from simulator.symbols import Symbols
 
 
 def by_function_and_line(
-    pcs: Sequence[int], places: Sequence[Place], counts: dict[str, NDArray[np.int64]]
+    pcs: NDArray[np.uint64], symbols: Symbols | None, counts: dict[str, NDArray[np.int64]]
 ) -> dict[str, Columns]:
-    """From counts by PC. An instruction with no function is named by its PC."""
-    lines = [
-        (place.function or f"{pc:#x}", place.object, place.file, place.line)
-        for pc, place in zip(pcs, places, strict=True)
-    ]
+    """From counts by PC."""
+    lines = line_keys(pcs, symbols)
     return {
         "functions": _grouped(FUNCTION_KEYS, [line[:2] for line in lines], counts),
         "lines": _grouped(LINE_KEYS, lines, counts),
@@ -56,8 +59,7 @@ def top_rows(table: Columns, count: int) -> list[dict[str, Any]]:
     stack = [name for name in names if name.startswith("cycles.")]
     total = sum(table["cycles" if stack else names[0]])
     rows = []
-    for at in range(min(count, len(table["function"]))):
-        row = {name: column[at] for name, column in table.items()}
+    for row in itertools.islice(rows_of(table), count):
         shown = {"%": round(100 * row["cycles" if stack else names[0]] / max(total, 1), 1)}
         for name in names:
             if name not in stack:
@@ -65,32 +67,31 @@ def top_rows(table: Columns, count: int) -> list[dict[str, Any]]:
             if name == "cycles":
                 shown["mostly"] = max(stack, key=row.__getitem__).removeprefix("cycles.")
         if "line" in row:
-            shown["line"] = f"{_last_part(row['file'])}:{row['line']}" if row["line"] else ""
+            shown["line"] = source_line(row)
         else:
-            shown["object"] = _last_part(row["object"])
+            shown["object"] = file_name(row["object"])
         rows.append(shown | {"function": printable(row["function"])})
     return rows
 
 
 def top_tables(details: dict[str, Any], count: int) -> dict[str, list[dict[str, Any]]]:
-    """By title. Lines are left out where none is known, and both where there is no profile."""
+    """By title. One with nothing to show is left out."""
     if not details.get("functions", {}).get("function"):
         return {}
     tables = {"Functions": top_rows(details["functions"], count)}
     if any(details["lines"]["line"]):
         tables["Lines"] = top_rows(details["lines"], count)
+    if contended := top_sharing(details, count):
+        tables["Contended cache lines"] = contended
     return tables
 
 
 def format_profile(details: dict[str, Any], count: int) -> list[str]:
     return [
-        format_table(
-            list(rows[0]),
-            [(row | {"function": shorten(row["function"], LONGEST_NAME)}).values() for row in rows],
-        )
-        for rows in top_tables(details, count).values()
+        f"{title}\n" + format_table(list(rows[0]), (map(_shortened, row.values()) for row in rows))
+        for title, rows in top_tables(details, count).items()
     ]
 
 
-def _last_part(path: str) -> str:
-    return shorten(printable(path.rpartition("/")[2]), LONGEST_NAME)
+def _shortened(value: Any) -> Any:
+    return shorten(value, LONGEST_NAME) if isinstance(value, str) else value

@@ -13,6 +13,7 @@ from simulator.engine.loop import advance
 from simulator.errors import InputError
 from simulator.plugins.source import Source
 from simulator.records import Block, skip_steps
+from simulator.symbols import Symbols, Variable
 from simulator.threads.arrays import ArrayMeter
 from simulator.threads.execution import Execution
 
@@ -94,6 +95,14 @@ class LiveRun(Source):
             self._driver.live.pop(self.execution.team.first_core, None)
         while self.execution.step(thread):
             yield self.execution.handed_over(thread)
+
+    @property
+    def symbols(self) -> Symbols | None:
+        """Its arrays, as variables."""
+        if not self.attached:
+            return None
+        arrays = self.execution.program.extents
+        return Symbols.from_places((), (Variable(a.address, a.size, a.name) for a in arrays))
 
     def files(self) -> list[Path]:
         return self.workload.files()

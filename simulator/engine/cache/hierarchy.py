@@ -38,7 +38,7 @@ from simulator.engine.coherence.transactions import (
     node_of,
     tell_directory,
 )
-from simulator.engine.log import SENT
+from simulator.engine.log import SENT, SHARED
 from simulator.engine.memory import physical_address, use_memory
 from simulator.engine.network.mesh import travel
 from simulator.engine.timeline import delay, later
@@ -88,7 +88,10 @@ def access_line(chip: Chip, cache: Cache, request: Request) -> Reply:
 def _serve_any(chip: Chip, cache: Cache, request: Request) -> Reply:
     if not cache.holds_lines:
         return pass_on(chip, cache, request)
-    return controller.serve(chip, cache, request)
+    reply = controller.serve(chip, cache, request)
+    if unlikely(cache.watched & SHARED) and reply.contended:
+        log_event(chip, cache, SHARED, request)
+    return reply
 
 
 @outlined

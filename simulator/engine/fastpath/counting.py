@@ -32,7 +32,9 @@ def count_streak(chip: Chip, core: Core, stop: int) -> None:
             break
         purpose, virtual = _purpose(core, cursor), records.virtual[cursor]
         if mmu.translates and not _is_latest_page(core, purpose, virtual):
-            if not is_at_hand(mmu, mmu.instructions if purpose == FETCH else mmu.data, virtual, NEVER):
+            if not is_at_hand(
+                mmu, mmu.instructions if purpose == FETCH else mmu.data, virtual, NEVER
+            ):
                 break
         elif _pass_unfiltered(chip, core, purpose, known, cursor):
             known, cursor, tally = cursor, cursor + 1, tally + core.filter.lanes[purpose].tally
