@@ -13,6 +13,8 @@ from simulator.results.callgrind import callgrind_lines
 from simulator.results.profile import format_profile
 from simulator.results.result import Result
 from simulator.results.sharing import CODE_COLUMNS, LINE_COLUMNS
+from simulator.results.statistics import CYCLE_STACK
+from simulator.results.text import printable
 from simulator.results.writing import writing
 from simulator.simulation import simulate
 
@@ -68,8 +70,21 @@ class Profile:
             if name in result.stats
         ]
         notes = "\n".join(f"Note: {note}" for note in result.notes)
-        title = ", ".join([result.title, *totals])
+        title = ", ".join([printable(result.title), *totals]) + self._stack()
         return "\n\n".join(filter(None, [title, *format_profile(result.details, top), notes]))
+
+    def _stack(self) -> str:
+        """A line with the parts of the CPI stack that have at least a hundredth of it."""
+        stats = self.result.stats
+        total = stats.get("core_cycles") or 1
+        parts = sorted(
+            (-stats.get(name, 0) / total, name.partition(".")[2]) for name in CYCLE_STACK
+        )
+        shown = ", ".join(f"{name} {-share:.0%}" for share, name in parts if share <= -0.01)
+        threads = f", summed over {len(self.result.per_core)} cores" * (
+            len(self.result.per_core) > 1
+        )
+        return shown and f"{threads}\nCycles: {shown}"
 
     def __repr__(self) -> str:
         return self.format()

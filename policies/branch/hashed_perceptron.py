@@ -50,8 +50,8 @@ class HashedPerceptron(BranchPredictor):
 
     weights = table(np.int8, (lambda self: self.tables, lambda self: 2**self.index_bits))
     lengths = table(np.int64, lambda self: self.tables)
-    # Outcomes are XORed into one word at each of `index_bits` places in turn, and this ring has that
-    # word after each. Two of them differ by the history between, already folded down to an index.
+    # Outcomes are XORed into one word, at each of `index_bits` places in turn. This ring has that
+    # word after each, so two entries differ by the history between them, folded down to an index.
     # The word holds its bits twice over, so that a shift rotates them.
     folded = table(np.int64, RING)
     chosen = table(np.uint32, lambda self: self.tables)  # by the latest prediction

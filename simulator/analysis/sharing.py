@@ -1,8 +1,8 @@
 """The lines that cores take from each other, the code that uses them, and whether they need to.
 
-A core that has lost a line to another's write next misses on it. The miss is true sharing if, before
-it loses the line again, the core touches a byte that another has written since its last true or cold
-miss. Otherwise it is false. This is the classification of Dubois and others (ISCA 1993).
+A core that has lost a line to another's write next misses on it. The miss is true sharing if,
+before it loses the line again, the core touches a byte that another has written since its last true
+or cold miss. Otherwise it is false. This follows Dubois and others (ISCA 1993).
 """
 
 import copy

@@ -1,5 +1,6 @@
 """How a profile's tables name places in a program."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ Columns = dict[str, list[Any]]
 FUNCTION_KEYS = ("function", "object")
 LINE_KEYS = (*FUNCTION_KEYS, "file", "line")
 LONGEST_NAME = 60  # characters, in a printed table
+_BRACKETED = re.compile(r"(?<=[\w\x01\x02])(<[^<>()]+>|\([^<>()]*\))")
+_REOPENED = {1: "<…>", 2: "(…)"}
 
 
 def line_keys(pcs: NDArray[np.uint64], symbols: Symbols | None) -> list[tuple[Any, ...]]:
@@ -27,6 +30,18 @@ def line_keys(pcs: NDArray[np.uint64], symbols: Symbols | None) -> list[tuple[An
 
 def rows_of(table: Columns) -> Iterator[dict[str, Any]]:
     return (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
+
+
+def brief(name: str) -> str:
+    """For a printed table. C++ and Rust names lose their brackets' contents, the innermost first."""
+    while len(name) > LONGEST_NAME and (shorter := _BRACKETED.sub(_emptied, name)) != name:
+        name = shorter
+    return shorten(name.translate(_REOPENED), LONGEST_NAME)
+
+
+def _emptied(brackets: re.Match[str]) -> str:
+    """One character stands for the pair, so that the next pair out has none inside it."""
+    return "\x01" if brackets[0].startswith("<") else "\x02"
 
 
 def file_name(path: str) -> str:

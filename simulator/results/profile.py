@@ -10,16 +10,18 @@ from numpy.typing import NDArray
 from simulator.results.places import (
     FUNCTION_KEYS,
     LINE_KEYS,
-    LONGEST_NAME,
     Columns,
+    brief,
     file_name,
     line_keys,
     rows_of,
     source_line,
 )
 from simulator.results.sharing import top_sharing
-from simulator.results.text import format_table, printable, shorten
+from simulator.results.text import format_table, printable
 from simulator.symbols import Symbols
+
+MOSTLY_KNOWN = 0.9  # with lines for less of the cost than this, their table says so
 
 
 def by_function_and_line(
@@ -53,23 +55,28 @@ def counted(table: Columns) -> list[str]:
     return [name for name in table if name not in LINE_KEYS]
 
 
+def _cost(table: Columns) -> str:
+    """The column that rows are ranked by."""
+    return "cycles" if "cycles" in table else counted(table)[0]
+
+
 def top_rows(table: Columns, count: int) -> list[dict[str, Any]]:
     """The first rows, to be read: the cycles as a share, with the cause of most of them."""
-    names = counted(table)
-    stack = [name for name in names if name.startswith("cycles.")]
-    total = sum(table["cycles" if stack else names[0]])
+    names, cost = counted(table), _cost(table)
+    stack, total = [name for name in names if name.startswith("cycles.")], sum(table[cost])
+    waits = any(table.get("cycles.sync", ()))
     rows = []
-    for row in itertools.islice(rows_of(table), count):
-        shown = {"%": round(100 * row["cycles" if stack else names[0]] / max(total, 1), 1)}
+    for row in itertools.islice((row for row in rows_of(table) if row.get("line", 1)), count):
+        shown = {"%": round(100 * row[cost] / max(total, 1), 1)}
         for name in names:
             if name not in stack:
                 shown["mispredictions" if name == "branch_mispredictions" else name] = row[name]
             if name == "cycles":
+                shown |= {"sync": row["cycles.sync"]} if waits else {}
                 shown["mostly"] = max(stack, key=row.__getitem__).removeprefix("cycles.")
-        if "line" in row:
-            shown["line"] = source_line(row)
-        else:
-            shown["object"] = file_name(row["object"])
+        shown |= (
+            {"line": source_line(row)} if "line" in row else {"object": file_name(row["object"])}
+        )
         rows.append(shown | {"function": printable(row["function"])})
     return rows
 
@@ -78,20 +85,26 @@ def top_tables(details: dict[str, Any], count: int) -> dict[str, list[dict[str, 
     """By title. One with nothing to show is left out."""
     if not details.get("functions", {}).get("function"):
         return {}
-    tables = {"Functions": top_rows(details["functions"], count)}
-    if any(details["lines"]["line"]):
-        tables["Lines"] = top_rows(details["lines"], count)
-    if contended := top_sharing(details, count):
-        tables["Contended cache lines"] = contended
-    return tables
+    lines = details["lines"]
+    costs = lines[_cost(lines)]
+    known = sum(itertools.compress(costs, lines["line"])) / max(sum(costs), 1)
+    caveat = f", known for {known:.0%} of the {_cost(lines)} (build with -g)" * (
+        known < MOSTLY_KNOWN
+    )
+    tables = {
+        "Functions": top_rows(details["functions"], count),
+        f"Source lines{caveat}": top_rows(lines, count),
+        "Contended cache lines": top_sharing(details, count),
+    }
+    return {title: rows for title, rows in tables.items() if rows}
 
 
 def format_profile(details: dict[str, Any], count: int) -> list[str]:
     return [
-        f"{title}\n" + format_table(list(rows[0]), (map(_shortened, row.values()) for row in rows))
+        f"{title}\n" + format_table(list(rows[0]), (map(_briefly, row.values()) for row in rows))
         for title, rows in top_tables(details, count).items()
     ]
 
 
-def _shortened(value: Any) -> Any:
-    return shorten(value, LONGEST_NAME) if isinstance(value, str) else value
+def _briefly(value: Any) -> Any:
+    return brief(value) if isinstance(value, str) else value

@@ -1,4 +1,4 @@
-"""A threaded profile's contended lines and the code that uses them, as `Result.details` holds them."""
+"""A threaded profile's two further tables: its contended lines, and the code that uses them."""
 
 import functools
 import itertools

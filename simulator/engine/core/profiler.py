@@ -19,8 +19,8 @@ from simulator.records import is_fetch
 PC, NEXT, STEPS, MISPREDICTIONS, BASE_CYCLES, WAITS = range(6)
 MISSES = WAITS + CAUSES
 SPARE_ROWS = 2048  # more PCs than a core can meet in a streak, or before Python has made room
-# Untimed streaks count in a direct-mapped table, so that no look-up waits for the one before. A PC's
-# low bits choose its word, which has the rest of the PC, and a count in their place.
+# Untimed streaks count in a direct-mapped table, so that no look-up waits for the one before. The
+# low bits of a PC choose its word, which has the rest of the PC, and a count in their place.
 LOW_BITS = 2**18 - 1
 
 
