@@ -1,12 +1,12 @@
 """A trace as a program's code and the path taken through it, which is far smaller than records.
 
-A code block is a run of instructions that always execute together. Its records are kept once,
-without the addresses of their loads and stores. A record that synchronises is a block of its own,
-and its name is given as such an address is.
+`simulator.plugins.paths` has the layout. A record that synchronises is a code block of its own, and
+its name is given as an access's address is.
 """
 
 import abc
 import contextlib
+import itertools
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
@@ -14,20 +14,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator import InputError
-from simulator.compiler import Struct, Table, Vector, compiled
-from simulator.plugins import Block, Kind, Source, Traits, Turns, is_fetch
+from simulator.compiler import Table, Vector, compiled
+from simulator.plugins import Block, Source, Traits, Turns, is_fetch
+from simulator.plugins.paths import (
+    ACCESSES,
+    COLUMNS,
+    EXPANDED_RECORDS,
+    FIRST,
+    INSTRUCTIONS,
+    LENGTH,
+    CodePath,
+    Columns,
+    expanded,
+)
 
 TRAITS = Traits(
     fetches=True, instructions=True, pcs=True, sizes=True, branches=True, dependences=True,
     registers=True, address_registers=True,
 )  # fmt: skip
-COLUMNS = {"kind": "u1", "address": "<u8", "size": "<u2", "registers": "<u8", "instruction": "u1"}
-# A code block's first record, its number of records, and whether it ends in a taken conditional
-# branch. The other two follow from those.
-FIRST, LENGTH, TAKEN, ACCESSES, INSTRUCTIONS = range(5)
-LONGEST_CODE_BLOCK = 2**14
-EXPANDED_RECORDS = 2**17
-_BRANCH_TAKEN = int(Kind.BRANCH_TAKEN)
+_PROGRAMS = itertools.count(1)
 
 
 class Stretch(NamedTuple):
@@ -44,45 +49,6 @@ class Part(NamedTuple):
     thread: int
     stretch: Stretch
     is_last: bool = False
-
-
-class _Records(Struct):
-    kind: Vector[np.uint8]
-    address: Vector[np.uint64]
-    size: Vector[np.uint16]
-    registers: Vector[np.uint64]
-    instruction: Vector[np.uint8]
-
-
-@compiled
-def _expand(
-    code: _Records,
-    blocks: Table[np.int64],
-    numbers: Vector[np.uint32],
-    addresses: Vector[np.uint64],
-    out: _Records,
-) -> tuple[int, int, int]:
-    """Fill `out` with whole code blocks. Count the numbers and addresses used, and the rows."""
-    used = filled = 0
-    for done in range(len(numbers)):
-        number = numbers[done]
-        first, length = blocks[number, FIRST], blocks[number, LENGTH]
-        if filled + length > len(out.kind):
-            return done, used, filled
-        for signed in range(first, first + length):
-            row, to = np.uint64(signed), np.uint64(filled)  # spares the test for negative indices
-            kind, address = code.kind[row], code.address[row]
-            if not is_fetch(kind):
-                address = addresses[np.uint64(used)]
-                used += 1
-                if address == 0:
-                    continue
-            out.kind[to], out.address[to], out.size[to] = kind, address, code.size[row]
-            out.registers[to], out.instruction[to] = code.registers[row], code.instruction[row]
-            filled += 1
-        if blocks[number, TAKEN]:
-            out.kind[filled - 1] = _BRANCH_TAKEN
-    return len(numbers), used, filled
 
 
 @compiled
@@ -127,6 +93,7 @@ class Code:
         self._columns = {name: np.zeros(0, dtype) for name, dtype in COLUMNS.items()}
         self._blocks = np.zeros((0, INSTRUCTIONS + 1), np.int64)
         self._record_count = self._block_count = 0
+        self._program = next(_PROGRAMS)
         # Freeing one large array teaches glibc to keep smaller ones, and not fault them in anew.
         np.empty(128 * EXPANDED_RECORDS, np.uint8)
 
@@ -190,25 +157,21 @@ class Code:
             return Stretch(numbers[: index + 1], addresses[:address])
         return Stretch(numbers[index:], addresses[address:])
 
+    def path(self, stretch: Stretch) -> CodePath:
+        return CodePath(self._program, Columns(**self._columns), self.blocks, *stretch)
+
     def expand(self, stretch: Stretch) -> Iterator[Block]:
-        numbers, addresses = stretch
-        code = _Records(**self._columns)
-        while len(numbers):
-            out = {name: np.empty(EXPANDED_RECORDS, dtype) for name, dtype in COLUMNS.items()}
-            done, used, filled = _expand(code, self.blocks, numbers, addresses, _Records(**out))
-            numbers, addresses = numbers[done:], addresses[used:]
-            if filled:
-                yield Block(**out)[:filled]
+        return self.path(stretch).expand()
 
 
-def records_of(code: Code, parts: Generator[Part | Turns], name: str) -> Iterator[Block]:
+def paths_of(code: Code, parts: Generator[Part | Turns], name: str) -> Iterator[Block | CodePath]:
     """Of a path that must have one thread."""
     with contextlib.closing(parts):
         for part in parts:
             if isinstance(part, Turns) or part.thread:
                 raise InputError(f"{name} starts threads, so it cannot be read as it runs")
             stretch = part.stretch
-            yield from code.expand(stretch) if len(stretch.numbers) else [code.records[:0]]
+            yield code.path(stretch) if len(stretch.numbers) else code.records[:0]
 
 
 class CodeSource(Source):
@@ -225,4 +188,7 @@ class CodeSource(Source):
         """
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
-        yield from records_of(*self.path(start), self.name)
+        return expanded(self.paths(thread, start))
+
+    def paths(self, thread: int = 0, start: int = 0) -> Iterator[Block | CodePath]:
+        yield from paths_of(*self.path(start), self.name)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from simulator import InputError, unknown_name
 from simulator.plugins import Block, Source, Symbols, Turns, registered
+from simulator.plugins.paths import CodePath
 from traces.file import TraceFile
 from traces.format import format_by_suffix, format_class
 from traces.parsing.described import Described
@@ -73,6 +74,9 @@ class Trace(Source):
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         return self.records.blocks(thread, start)
+
+    def paths(self, thread: int = 0, start: int = 0) -> Iterator[Block | CodePath]:
+        return self.records.paths(thread, start)
 
     @property
     def symbols(self) -> Symbols | None:

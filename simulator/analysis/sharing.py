@@ -30,7 +30,7 @@ from simulator.compiler.tables import KEY
 from simulator.driver.run import Meter, Run
 from simulator.driver.watchers import Events
 from simulator.engine.log import INVALIDATED, Event
-from simulator.engine.mmu.paging import virtual_address
+from simulator.engine.mmu.paging import virtual_of
 from simulator.plugins.replacement import READ, WRITE
 from simulator.results.sharing import ContendedLine, Use, sharing_tables
 
@@ -179,9 +179,13 @@ class SharingMeter(Meter):
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         self.run.driver.watchers.drain()
         tables, mmu = self.tables, self.run.chip.cores[0].mmu
-        rows = tables.lines.rows[tables.lines.rows[:, MISSES] > 0].view(np.uint64)
+
+        def address_of(line: int) -> int:
+            return virtual_of(mmu, int(np.int64(line) << tables.line_shift)) % 2**64
+
+        rows = tables.lines.rows[tables.lines.rows[:, MISSES] > 0]
         lines = {
-            line: ContendedLine(virtual_address(mmu, line << tables.line_shift), misses, false, [])
+            line: ContendedLine(address_of(line), misses, false, [])
             for line, misses, false in rows[:, [KEY, MISSES, FALSE_MISSES]].tolist()
         }
         sites = tables.sites.rows[tables.sites.rows[:, USED] != 0].view(np.uint64)

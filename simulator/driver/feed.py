@@ -5,10 +5,11 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from simulator.driver.paths import PathReader
 from simulator.engine.core.state import Core
 from simulator.errors import InputError
 from simulator.plugins.source import Source
@@ -51,13 +52,17 @@ class Feed:
     _blocks: Iterator[Block] = dataclasses.field(default_factory=lambda: iter(()))
 
     def open(self, start: int) -> None:
-        self._blocks = self.source.blocks(self.thread, start)
+        follows = self.core.filter.follows_paths and not self.has_byte_lines
+        read = self.source.paths if follows else self.source.blocks
+        pieces: Iterator[Any] = read(self.thread, start)
         if self.source.reads_ahead:
-            self._blocks = read_ahead(self._blocks, self.reader, self.blocks_ahead)
+            pieces = read_ahead(pieces, self.reader, self.blocks_ahead)
+        self._blocks = PathReader(pieces, self.core) if follows else pieces
         self.load(EMPTY)
 
     def take_over(self, other: "Feed", position: int) -> None:
         """A thread that waits at a barrier or lock has records left before its next step."""
+        other.core.path.loaded = False  # or it would write over `rest`
         other._blocks, ahead = itertools.tee(other._blocks)
         rest = other._block[other.core.records.cursor : other.core.records.length]
         before_step = []
@@ -89,6 +94,10 @@ class Feed:
 
     def refill(self) -> bool:
         """False at the end of the thread."""
+        if isinstance(self._blocks, PathReader) and (room := self._blocks.give_path()):
+            self.load(room)
+            self.core.records.length, self.core.path.loaded = 0, True
+            return True
         block = next(self._blocks, None)
         self.exhausted = block is None
         self.load(block or EMPTY)
@@ -103,7 +112,7 @@ class Feed:
                 f"{self.source.name} has the address {block.address.max():#x}; "
                 f"with 1-byte lines, addresses must be below {TOP_OF_MEMORY:#x}"
             )
-        self._block = block
+        self._block, self.core.path.loaded = block, False
         records.kind, records.size = block.kind, block.size
         records.address = records.virtual = block.address.view(np.int64)
         if self.core.mmu.maps_pages:

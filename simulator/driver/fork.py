@@ -111,7 +111,7 @@ def _not_state(chip: Chip) -> Iterator[object]:
     yield from (chip.clocks, *chip.clocks)
     for core in chip.cores:
         yield from (core.records, core.window.operation_latency, core.loads.slow, core.stores.slow)
-        yield core.profiler
+        yield from (core.profiler, core.path)
         for cache in (core.data, core.front_end.cache, *core.caches):
             yield from (cache.clock, cache.banks.nodes)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simulator.errors import InputError
+from simulator.plugins.paths import CodePath
 from simulator.records import Block, Traits, Turns
 from simulator.symbols import Symbols
 
@@ -32,6 +33,10 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         """A thread's records from step `start` on. One that cannot seek uses `skip_steps`."""
+
+    def paths(self, thread: int = 0, start: int = 0) -> Iterator[Block | CodePath]:
+        """As `blocks`, for a functional run, which is quicker on a path through the code."""
+        return self.blocks(thread, start)
 
     def order(self) -> Iterator[Turns] | None:
         """How the threads were interleaved, from step 0, if that was recorded."""

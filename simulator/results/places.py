@@ -33,7 +33,7 @@ def rows_of(table: Columns) -> Iterator[dict[str, Any]]:
 
 
 def brief(name: str) -> str:
-    """For a printed table. C++ and Rust names lose their brackets' contents, the innermost first."""
+    """For a printed table. C++ and Rust names lose what is in brackets, the innermost first."""
     while len(name) > LONGEST_NAME and (shorter := _BRACKETED.sub(_emptied, name)) != name:
         name = shorter
     return shorten(name.translate(_REOPENED), LONGEST_NAME)

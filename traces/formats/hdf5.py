@@ -14,6 +14,7 @@ import numpy as np
 
 from simulator import Hdf5Output, InputError, atomic_output, open_hdf5
 from simulator.plugins import Block, Source, Symbols, Traits, Turns, skip_steps
+from simulator.plugins.paths import CodePath, expanded
 from traces.checks import check_records, check_registers, check_traits
 from traces.code import TRAITS, Code, CodeSource
 from traces.file import ARCHIVES, TraceFile
@@ -105,6 +106,9 @@ class Hdf5(SourceFormat):
             raise InputError(f"{self.file.label} is truncated or damaged: {error}") from None
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
+        return expanded(self.paths(thread, start))
+
+    def paths(self, thread: int = 0, start: int = 0) -> Iterator[Block | CodePath]:
         with self._reading() as stored:
             group = stored[f"threads/{thread}"]
             if self._has_code:

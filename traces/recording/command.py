@@ -11,6 +11,7 @@ from typing import Any
 
 from simulator import InputError
 from simulator.plugins import Block, Source, Symbols, Traits, Turns
+from simulator.plugins.paths import CodePath
 from traces.formats.hdf5 import write_hdf5
 from traces.opening import open_trace
 from traces.recording.execution import Execution, Words, checked_words, named_files, tool_runs_here
@@ -96,6 +97,9 @@ class Command(Source):
 
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         return self._source.blocks(thread, start)
+
+    def paths(self, thread: int = 0, start: int = 0) -> Iterator[Block | CodePath]:
+        return self._source.paths(thread, start)
 
     def order(self) -> Iterator[Turns] | None:
         return self._source.order()

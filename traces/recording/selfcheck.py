@@ -5,7 +5,8 @@ from pathlib import Path
 
 from simulator import InputError
 from simulator.plugins import Kind
-from traces.code import records_of
+from simulator.plugins.paths import expanded
+from traces.code import paths_of
 from traces.recording.process import Valgrind
 from traces.recording.selection import Selection
 from traces.recording.stream import Stream
@@ -53,7 +54,7 @@ def check(tool: Path, folder: Path) -> None:
     try:
         records = [
             record
-            for block in records_of(stream.code, stream.parts(), program.name)
+            for block in expanded(paths_of(stream.code, stream.parts(), program.name))
             for record in zip(block.kind, block.address, block.size, strict=True)
         ]
         if records != EXPECTED:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from simulator.compiler import Table, Vector, compiled
 from simulator.plugins import MOVES_STACK, STACK_POINTER, Block, Kind, is_fetch
-from traces.code import ACCESSES, FIRST, LENGTH, Stretch
+from simulator.plugins.paths import ACCESSES, FIRST, LENGTH
+from traces.code import Stretch
 from traces.recording.threads import Thread, Threads
 from traces.recording.translations import PAUSE, SYSCALL, Translations
 

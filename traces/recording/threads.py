@@ -14,7 +14,8 @@ import numpy as np
 from simulator import InputError
 from simulator.compiler import Table, Vector, compiled
 from simulator.plugins import MARK_SHIFT, Turns
-from traces.code import ACCESSES, Code, Part, Stretch
+from simulator.plugins.paths import ACCESSES
+from traces.code import Code, Part, Stretch
 from traces.recording.tool.protocol import Sync
 
 STRETCH_BYTES = 2**20

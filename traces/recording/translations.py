@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.plugins import BRANCH_SHIFT, FIELD_MASK, Block, BranchKind, Kind
-from traces.code import COLUMNS, Code
+from simulator.plugins.paths import COLUMNS
+from traces.code import Code
 from traces.recording.tool.protocol import ENCODING_BYTES, Entry, Sync
 
 PAUSE, SYSCALL = b"\xf3\x90", b"\x0f\x05"

@@ -11,18 +11,9 @@ import numpy as np
 from simulator import Hdf5Output, read_ahead
 from simulator.compiler import Table, Vector, compiled
 from simulator.plugins import Block, Kind, Turns, skip_steps
+from simulator.plugins.paths import ACCESSES, COLUMNS, FIRST, LONGEST_CODE_BLOCK, CodePath
 from traces.checks import check_records, check_registers
-from traces.code import (
-    ACCESSES,
-    COLUMNS,
-    FIRST,
-    LONGEST_CODE_BLOCK,
-    TRAITS,
-    Code,
-    CodeSource,
-    Part,
-    Stretch,
-)
+from traces.code import TRAITS, Code, CodeSource, Part, Stretch
 from traces.file import TraceFile
 from traces.storage.columns import (
     LONGEST_CHUNK,
@@ -141,7 +132,7 @@ def read_code(group: Any, label: str) -> Code:
     return code
 
 
-def read_path(group: Any, code: Code, start: int, file: TraceFile) -> Iterator[Block]:
+def read_path(group: Any, code: Code, start: int, file: TraceFile) -> Iterator[Block | CodePath]:
     """A thread's records from step `start` on."""
     counts = np.column_stack([*read_columns(group["stretches"], STRETCH_COLUMNS).values()])
     if counts.min(initial=0) < 0 or counts[:, :2].max(initial=0) > LONGEST_STRETCH:
@@ -153,16 +144,15 @@ def read_path(group: Any, code: Code, start: int, file: TraceFile) -> Iterator[B
     *rows, step = counts[:passed].sum(axis=0).tolist()
     numbers, strides = map(ColumnReader, columns, rows)
 
-    def blocks() -> Iterator[Block]:
-        for index in range(passed, len(counts)):
-            count, accesses, steps = counts[index].tolist()
-            stretch = Stretch(numbers.take(count), strides.take(accesses))
-            if count and stretch.numbers.max() >= len(code.blocks):
-                raise ValueError("its path names code blocks that do not exist")
-            found = code.accesses(stretch.numbers), code.instructions(stretch.numbers)
-            if found != (accesses, steps):
-                raise ValueError(f"stretch {index} disagrees with its code blocks")
-            file.share_read = (index + 1) / len(counts)
-            yield from code.expand(_converted(code, stretch, False))
-
-    return skip_steps(blocks(), TRAITS, start - step)
+    for index in range(passed, len(counts)):
+        count, accesses, steps = counts[index].tolist()
+        stretch = Stretch(numbers.take(count), strides.take(accesses))
+        if count and stretch.numbers.max() >= len(code.blocks):
+            raise ValueError("its path names code blocks that do not exist")
+        found = code.accesses(stretch.numbers), code.instructions(stretch.numbers)
+        if found != (accesses, steps):
+            raise ValueError(f"stretch {index} disagrees with its code blocks")
+        file.share_read = (index + 1) / len(counts)
+        path = code.path(_converted(code, stretch, False))
+        is_cut = index == passed and start > step
+        yield from skip_steps(path.expand(), TRAITS, start - step) if is_cut else [path]

@@ -11,6 +11,7 @@ from simulator.engine.core.pipeline.build import build_pipeline
 from simulator.engine.core.predictor import build_predictor
 from simulator.engine.core.skipping import ENDLESS, draw_gap
 from simulator.engine.fastpath.filter import build_filter
+from simulator.engine.fastpath.plans import build_path
 from simulator.engine.mmu.walks import build_mmu
 from simulator.errors import InputError
 from simulator.plugins.replacement import WALK
@@ -90,6 +91,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
         caches=views.caches,
         prefetches=any(cache.prefetches for cache in views.caches),
         filter=hits,
+        path=build_path(),
         skipper=_build_skipper(wiring, number),
         waiter=state.Waiter(),
         counts=state.CoreCounts(

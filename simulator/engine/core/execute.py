@@ -34,6 +34,7 @@ from simulator.engine.core.synchronisation import synchronise
 from simulator.engine.core.window import compute, has_room
 from simulator.engine.fastpath.counting import count_streak
 from simulator.engine.fastpath.filter import crossings_if_passing
+from simulator.engine.fastpath.paths import follow_path, has_path
 from simulator.engine.fastpath.streak import pass_streak
 from simulator.engine.memory import next_dram_event
 from simulator.plugins import replacement
@@ -64,7 +65,10 @@ def take_turn(chip: Chip, core: Core) -> int:
         elif core.filter.counts:
             count_streak(chip, core, stop)
         if unlikely(records.cursor == records.length):
-            return NEEDS_RECORDS
+            if not has_path(core):
+                return NEEDS_RECORDS
+            follow_path(chip, core, stop)
+            continue
         kind = int(records.kind[records.cursor])
         if unlikely(core.position >= stop) and (is_step(kind, records.fetches) or kind == COMPUTE):
             return AT_STOP

@@ -15,6 +15,12 @@ CONDITIONAL = BranchKind.CONDITIONAL.value
 
 
 @inlined
+def is_any_branch(kind: int, instruction: int) -> bool:
+    """Of a fetch."""
+    return is_branch(kind) | (instruction >> BRANCH_SHIFT & FIELD_MASK != 0)
+
+
+@inlined
 def note_branch(core: Core, kind: int, instruction: int) -> bool:
     """Whether the latest instruction is a branch. If the source has targets, the next gives its."""
     front_end = core.front_end

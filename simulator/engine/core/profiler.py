@@ -11,6 +11,7 @@ from simulator.compiler import VALUE, HashTable, add_row, compiled, inlined, out
 from simulator.engine.cache.state import Cache
 from simulator.engine.chip import MOST_EFFORT, Chip
 from simulator.engine.core.state import BASE, CAUSES, UNTIMED, Core
+from simulator.engine.fastpath.plans import planned_steps
 from simulator.plugins.replacement import is_demand
 from simulator.records import is_fetch
 
@@ -143,6 +144,14 @@ def _replace_recent(chip: Chip, core: Core, pc: int) -> int:
 
 
 @inlined
+def charged_elsewhere(chip: Chip, core: Core, steps: int) -> None:
+    """Before steps up to `core.pc` issue, which take no time, and which plans have counted."""
+    settle(core)
+    core.profiler.row = row_for(chip, core, core.pc)
+    core.profiler.steps += steps
+
+
+@inlined
 def settle_latest(chip: Chip, core: Core) -> None:
     """On a pipeline, once an instruction has dispatched and before the next one does."""
     if core.profiler.rows[core.profiler.row, PC] != core.pc:
@@ -159,14 +168,15 @@ def _settle_now(chip: Chip, core: Core) -> None:
 
 
 def read_profile(chip: Chip, core: Core) -> NDArray[np.int64]:
-    """The rows so far. A PC may have two."""
+    """The rows so far. A PC may have several."""
     _settle_now(chip, core)
     profiler = core.profiler
     low = np.flatnonzero(profiler.recent)
-    recent = np.zeros((len(low), profiler.rows.shape[1]), np.int64)
-    recent[:, PC] = profiler.recent[low] & ~LOW_BITS | low
-    recent[:, STEPS] = profiler.recent[low] & LOW_BITS
-    return np.concatenate([profiler.rows[: profiler.index.count], recent])
+    words, (planned, runs) = profiler.recent[low], planned_steps(core.path)
+    untimed = np.zeros((len(low) + len(planned), profiler.rows.shape[1]), np.int64)
+    untimed[:, PC] = np.append(words & ~LOW_BITS | low, planned)
+    untimed[:, STEPS] = np.append(words & LOW_BITS, runs)
+    return np.concatenate([profiler.rows[: profiler.index.count], untimed])
 
 
 def start_profile(core: Core) -> None:
@@ -191,7 +201,7 @@ def restart_profile(core: Core) -> None:
     """Forget the counts so far, as the measured region begins."""
     profiler = core.profiler
     if profiler.active:
-        profiler.rows[:, STEPS:] = 0
+        profiler.rows[:, STEPS:] = core.path.plans.column("runs")[:] = 0
         profiler.recent = np.zeros(LOW_BITS + 1, np.int64)
         profiler.steps = core.position - core.control.skipped_steps
         profiler.mispredictions = core.front_end.predictor.mispredictions

@@ -27,6 +27,7 @@ from simulator.engine.clock import NEVER, Clock, time_of
 from simulator.engine.core.pipeline.state import Pipeline
 from simulator.engine.core.predictor import Predictor
 from simulator.engine.fastpath.filter import Filter
+from simulator.engine.fastpath.plans import Path
 from simulator.engine.mmu.tlb import Mmu
 from simulator.plugins.skipping import MarkedLoad
 from simulator.records import is_fetch
@@ -213,6 +214,7 @@ class Core(Struct):
     caches: tuple[Cache, ...]  # every level
     prefetches: Final[bool]  # at any of them
     filter: Inside[Filter]
+    path: Inside[Path]
     skipper: Inside[Skipper]
     waiter: Waiter
     counts: Inside[CoreCounts]

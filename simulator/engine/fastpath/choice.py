@@ -43,6 +43,7 @@ def choose_streaks(chip: Chip) -> None:
         plain = not (translates or follows_targets or hits.counts)
         hits.streaks = passes and plain and (even or not chip.timed)
         hits.takes_misses = passes and _is_alone(chip, core)
+        hits.follows_paths = passes and not chip.timed and _keeps_its_code(core)
 
 
 def _is_alone(chip: Chip, core: Core) -> bool:
@@ -51,6 +52,16 @@ def _is_alone(chip: Chip, core: Core) -> bool:
         return False
     plain = all(cache.plain and cache.passes_hits for cache in _entrances(core))
     return plain and not core.prefetches
+
+
+def _keeps_its_code(core: Core) -> bool:
+    """Whether, once a fetch has hit, more of its line need no look-up, whatever the data does."""
+    front_end = core.front_end
+    if core.mmu.maps_pages or front_end.predictor.sees_instructions:
+        return False
+    undisturbed = not any(cache.rules.inclusive for cache in core.caches)
+    own_filter = front_end.cache is not core.data and front_end.cache.filter_mask != NONE
+    return not front_end.uses_cache or (undisturbed and own_filter)
 
 
 def _entrances(core: Core) -> list[Cache]:

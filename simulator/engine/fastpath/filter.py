@@ -48,6 +48,7 @@ class Filter(Struct):
     # The kinds of streak that are exact for this core.
     streaks: Fixed[bool] = False  # runs of L1 hits can be timed in bulk
     counts: Fixed[bool] = False  # or, with no time, pass the TLBs and the predictor on the way
+    follows_paths: Fixed[bool] = False  # or, with no time, whole code blocks
     takes_misses: Fixed[bool] = False  # a streak can go on through L1 misses too
 
 

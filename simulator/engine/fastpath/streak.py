@@ -179,10 +179,9 @@ def pass_streak(chip: Chip, core: Core, stop: int) -> None:
 
 
 @inlined
-def end_streak(chip: Chip, core: Core, cursor: int, tally: int) -> None:
-    """Count and time the records up to `cursor`."""
-    records, hits, first = core.records, core.filter, core.records.cursor
-    records.cursor, core.pc = cursor, pc_at(core, first, cursor - 1)
+def count_tally(core: Core, tally: int) -> tuple[int, int]:
+    """Returns how many loads and stores it has."""
+    hits = core.filter
     crossed = tally >> CROSSING
     tally += crossed
     for kind in (READ, WRITE, FETCH):
@@ -192,6 +191,15 @@ def end_streak(chip: Chip, core: Core, cursor: int, tally: int) -> None:
     stores = tally >> (FIELD_BITS * WRITE) & LONGEST
     core.loads.count += loads
     core.stores.count += stores
+    return loads, stores
+
+
+@inlined
+def end_streak(chip: Chip, core: Core, cursor: int, tally: int) -> None:
+    """Count and time the records up to `cursor`."""
+    records, first = core.records, core.records.cursor
+    records.cursor, core.pc = cursor, pc_at(core, first, cursor - 1)
+    loads, stores = count_tally(core, tally)
     if unlikely(core.profiler.active):
         _time_each(chip, core, first, cursor)
         return

@@ -6,8 +6,8 @@ from simulator.compiler import Vector, inlined, shift_right
 from simulator.engine.mmu.tlb import Mmu
 from simulator.records import has_address
 
-FIRST_FACTOR, FIRST_SHIFT = -0x40A7B892E31B1A47, 23
-SECOND_FACTOR, SECOND_SHIFT = -0x6B2FB644ECCEEE15, 21
+FIRST_FACTOR, SECOND_FACTOR = -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15
+FIRST_INVERSE, SECOND_INVERSE = (pow(factor, -1, 2**63) for factor in (FIRST_FACTOR, SECOND_FACTOR))
 
 
 @inlined
@@ -15,20 +15,21 @@ def physical(mmu: Mmu, address: int) -> int:
     """Each step can be undone, so no two pages share a frame."""
     shift, mask = mmu.page_shift, shift_right(-1, mmu.page_shift)
     frame = (shift_right(address, shift) ^ mmu.key) * FIRST_FACTOR & mask
-    frame = (frame ^ frame >> FIRST_SHIFT) * SECOND_FACTOR & mask
-    frame ^= frame >> SECOND_SHIFT
+    frame = (frame ^ frame >> 23) * SECOND_FACTOR & mask
+    frame ^= frame >> 21
     return frame << shift | address & ((1 << shift) - 1) if mmu.maps_pages else address
 
 
-def virtual_address(mmu: Mmu, address: int) -> int:
-    """Undoes `physical`, for an unsigned address."""
+@inlined
+def virtual_of(mmu: Mmu, address: int) -> int:
+    """The inverse of `physical`."""
     if not mmu.maps_pages:
         return address
-    frame, offset = divmod(address, 2**mmu.page_shift)
-    frames = 2 ** (64 - mmu.page_shift)
-    for factor, shift in (SECOND_FACTOR, SECOND_SHIFT), (FIRST_FACTOR, FIRST_SHIFT):
-        frame = (frame ^ frame >> shift ^ frame >> 2 * shift) * pow(factor, -1, frames) % frames
-    return (frame ^ mmu.key) % frames << mmu.page_shift | offset
+    shift, mask = mmu.page_shift, shift_right(-1, mmu.page_shift)
+    page = shift_right(address, shift)
+    page = (page ^ page >> 21 ^ page >> 42) * SECOND_INVERSE & mask
+    page = ((page ^ page >> 23 ^ page >> 46) * FIRST_INVERSE ^ mmu.key) & mask
+    return page << shift | address & ((1 << shift) - 1)
 
 
 @inlined
