@@ -1,6 +1,7 @@
 """`archsim profile`."""
 
 import functools
+import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -81,9 +82,14 @@ def command(
         ]
         fast_forward = 0  # the recorder does it, for all threads at one moment
     elif len(words) == 1:
-        programs, resolved = prepare(
-            words, machine, parsed, format, columns=columns, filtered=filtered
-        )
+        try:
+            programs, resolved = prepare(
+                words, machine, parsed, format, columns=columns, filtered=filtered
+            )
+        except InputError as error:
+            if shutil.which(words[0]):
+                raise InputError(f"{error}\nTo profile a program, put it after --") from None
+            raise
     else:
         raise InputError("give one trace or workload, or a program and its arguments after --")
     taken = input_files(programs, machine, parsed)

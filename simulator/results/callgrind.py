@@ -13,7 +13,8 @@ UNKNOWN = "???"  # callgrind's own word
 def callgrind_lines(result: Result) -> Iterator[str]:
     """Each line's own cost. There is no call graph."""
     table = result.details["lines"]
-    names = sorted(counted(table), key=lambda name: name != "cycles")  # readers sort by the first
+    names = [name for name in counted(table) if any(table[name]) or "cycles." not in name]
+    names.sort(key=lambda name: name != "cycles")  # readers sort by the first
     events = [re.sub(r"(?:^|[._])(.)", lambda word: word[1].upper(), name) for name in names]
     yield from ("# callgrind format", "version: 1", "creator: archsim")
     yield from (f"cmd: {printable(result.title)}", "positions: line")

@@ -15,8 +15,9 @@ Columns = dict[str, list[Any]]
 FUNCTION_KEYS = ("function", "object")
 LINE_KEYS = (*FUNCTION_KEYS, "file", "line")
 LONGEST_NAME = 60  # characters, in a printed table
-_BRACKETED = re.compile(r"(?<=[\w\x01\x02])(<[^<>()]+>|\([^<>()]*\))")
-_REOPENED = {1: "<…>", 2: "(…)"}
+_BRACKETED = re.compile(r"(?<=[\w\2\4])(?:<[^<>()]+>|\([^<>()]*\))")
+# Stand-ins for brackets that have been emptied, so that the next pair out has none inside it.
+_HIDE, _SHOW = str.maketrans("<>()", "\1\2\3\4"), str.maketrans("\1\2\3\4", "<>()")
 
 
 def line_keys(pcs: NDArray[np.uint64], symbols: Symbols | None) -> list[tuple[Any, ...]]:
@@ -33,15 +34,10 @@ def rows_of(table: Columns) -> Iterator[dict[str, Any]]:
 
 
 def brief(name: str) -> str:
-    """For a printed table. C++ and Rust names lose what is in brackets, the innermost first."""
-    while len(name) > LONGEST_NAME and (shorter := _BRACKETED.sub(_emptied, name)) != name:
-        name = shorter
-    return shorten(name.translate(_REOPENED), LONGEST_NAME)
-
-
-def _emptied(brackets: re.Match[str]) -> str:
-    """One character stands for the pair, so that the next pair out has none inside it."""
-    return "\x01" if brackets[0].startswith("<") else "\x02"
+    """Of a printable name. C++ and Rust names lose what is in brackets, the innermost first."""
+    while len(name) > LONGEST_NAME and _BRACKETED.search(name):
+        name = _BRACKETED.sub(lambda pair: f"{pair[0][0]}…{pair[0][-1]}".translate(_HIDE), name)
+    return shorten(name.translate(_SHOW), LONGEST_NAME)
 
 
 def file_name(path: str) -> str:

@@ -21,14 +21,17 @@ from simulator.results.sharing import top_sharing
 from simulator.results.text import format_table, printable
 from simulator.symbols import Symbols
 
+NOT_STARTED = "(thread not yet started)"  # what comes before a core's first instruction
 MOSTLY_KNOWN = 0.9  # with lines for less of the cost than this, their table says so
 
 
 def by_function_and_line(
     pcs: NDArray[np.uint64], symbols: Symbols | None, counts: dict[str, NDArray[np.int64]]
 ) -> dict[str, Columns]:
-    """From counts by PC."""
+    """From counts by ascending PC, of which the first is of steps."""
     lines = line_keys(pcs, symbols)
+    if len(pcs) and pcs[0] == 0 and not next(iter(counts.values()))[0]:
+        lines[0] = (NOT_STARTED, "", "", 0)
     return {
         "functions": _grouped(FUNCTION_KEYS, [line[:2] for line in lines], counts),
         "lines": _grouped(LINE_KEYS, lines, counts),
@@ -68,6 +71,8 @@ def top_rows(table: Columns, count: int) -> list[dict[str, Any]]:
     rows = []
     for row in itertools.islice((row for row in rows_of(table) if row.get("line", 1)), count):
         shown = {"%": round(100 * row[cost] / max(total, 1), 1)}
+        if not shown["%"]:
+            break
         for name in names:
             if name not in stack:
                 shown["mispredictions" if name == "branch_mispredictions" else name] = row[name]
@@ -85,12 +90,10 @@ def top_tables(details: dict[str, Any], count: int) -> dict[str, list[dict[str, 
     """By title. One with nothing to show is left out."""
     if not details.get("functions", {}).get("function"):
         return {}
-    lines = details["lines"]
-    costs = lines[_cost(lines)]
-    known = sum(itertools.compress(costs, lines["line"])) / max(sum(costs), 1)
-    caveat = f", known for {known:.0%} of the {_cost(lines)} (build with -g)" * (
-        known < MOSTLY_KNOWN
-    )
+    lines, cost = details["lines"], _cost(details["lines"])
+    running = sum(itertools.compress(lines[cost], map(NOT_STARTED.__ne__, lines["function"])))
+    known = sum(itertools.compress(lines[cost], lines["line"])) / max(running, 1)
+    caveat = f", known for {known:.0%} of the {cost}" if known < MOSTLY_KNOWN else ""
     tables = {
         "Functions": top_rows(details["functions"], count),
         f"Source lines{caveat}": top_rows(lines, count),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator.results.places import LINE_KEYS, Columns, line_keys, rows_of, source_line
-from simulator.results.text import printable
+from simulator.results.text import printable, shorten
 from simulator.symbols import Symbols
 
 LINE_COLUMNS = ("address", "variable", "sharing", "misses", "false_misses", "cores")
@@ -17,6 +17,7 @@ CODE_COLUMNS = ("address", *LINE_KEYS, "core", "bytes", "loads", "stores", "miss
 LINES_WITH_CODE = 100
 CLEAR_SHARE = 0.9  # of a line's misses, for its sharing to be called false or true
 PLACES_SHOWN = 3  # for each line
+LONGEST_BYTES = 26  # characters, in a printed table
 
 
 class Use(NamedTuple):
@@ -134,6 +135,8 @@ def top_sharing(details: dict[str, Any], count: int) -> list[dict[str, Any]]:
             "address": line["address"],
             "variable": printable(line["variable"]),
         }
+        if not heading["%"]:
+            break
         rows = [_place(uses) for uses in places[line["address"]].values()]
         for row in sorted(rows, key=lambda row: -row["loads"] - row["stores"])[:PLACES_SHOWN]:
             shown.append(heading | row)
@@ -142,8 +145,10 @@ def top_sharing(details: dict[str, Any], count: int) -> list[dict[str, Any]]:
 
 
 def _place(uses: list[dict[str, Any]]) -> dict[str, Any]:
+    uses = sorted(uses, key=operator.itemgetter("core"))
     return {
-        "cores": _listed(_runs(sorted(use["core"] for use in uses))),
+        "cores": _listed(_runs(use["core"] for use in uses)),
+        "bytes": shorten("; ".join(dict.fromkeys(use["bytes"] for use in uses)), LONGEST_BYTES),
         "loads": sum(use["loads"] for use in uses),
         "stores": sum(use["stores"] for use in uses),
         "line": source_line(uses[0]),

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +112,9 @@ class Command(Source):
     @property
     def symbols(self) -> Symbols | None:
         return self._source.symbols
+
+    def outcomes(self) -> Mapping[str, Any]:
+        return {"exit_status": self.exit_status}
 
     def progress(self) -> float | None:
         return self._source.progress()

@@ -7,10 +7,21 @@ has not been charged yet. So only a wait for another instruction need be charged
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.compiler import VALUE, HashTable, add_row, compiled, inlined, outlined, unlikely
+from simulator.compiler import (
+    USED,
+    VALUE,
+    HashTable,
+    add_row,
+    compiled,
+    inlined,
+    outlined,
+    row_of,
+    unlikely,
+)
 from simulator.engine.cache.state import Cache
 from simulator.engine.chip import MOST_EFFORT, Chip
-from simulator.engine.core.state import BASE, CAUSES, UNTIMED, Core
+from simulator.engine.core.predictor import LONGEST_CALL
+from simulator.engine.core.state import BASE, CAUSES, SYNCHRONISING, UNTIMED, Core
 from simulator.engine.fastpath.plans import planned_steps
 from simulator.plugins.replacement import is_demand
 from simulator.records import is_fetch
@@ -74,7 +85,25 @@ def _following(chip: Chip, core: Core, row: int, pc: int) -> int:
 @inlined
 def move_to(chip: Chip, core: Core, pc: int) -> None:
     """Make an instruction the one that `settle` charges."""
+    if unlikely(core.profiler.waited):
+        _charge_caller(core, pc)
     core.profiler.row = _following(chip, core, core.profiler.row, pc)
+
+
+@outlined
+def _charge_caller(core: Core, pc: int) -> None:
+    """A recording waits for a mutex as the function that takes it returns. That says little, so if
+    a jump follows a wait, it goes to the instruction before the target: the call."""
+    profiler, rows, index = core.profiler, core.profiler.rows, core.profiler.index
+    waited, row, profiler.waited = profiler.waited, profiler.waiting_row, 0
+    if not core.records.has_registers or row == 0 or 0 <= pc - rows[row, PC] <= LONGEST_CALL:
+        return
+    for length in range(1, LONGEST_CALL + 1):
+        call = row_of(index, pc - length, 0)
+        if index.rows[call, USED]:
+            rows[row, WAITS + SYNCHRONISING] -= waited
+            rows[index.rows[call, VALUE], WAITS + SYNCHRONISING] += waited
+            return
 
 
 @inlined
@@ -96,6 +125,10 @@ def settle(core: Core) -> None:
 @outlined
 def _settle_waits(core: Core) -> None:
     profiler = core.profiler
+    waited = core.counts.cycles[SYNCHRONISING] - profiler.cycles[SYNCHRONISING]
+    if waited:
+        profiler.waited = waited + profiler.waited * (profiler.waiting_row == profiler.row)
+        profiler.waiting_row = profiler.row
     for cause in range(UNTIMED):
         charge_wait(core, profiler.row, cause, core.counts.cycles[cause] - profiler.cycles[cause])
 
@@ -205,5 +238,5 @@ def restart_profile(core: Core) -> None:
         profiler.recent = np.zeros(LOW_BITS + 1, np.int64)
         profiler.steps = core.position - core.control.skipped_steps
         profiler.mispredictions = core.front_end.predictor.mispredictions
-        profiler.cycles[:] = core.counts.cycles
+        profiler.cycles[:], profiler.waited = core.counts.cycles, 0
         profiler.cycle = core.cycle - int(core.counts.cycles[UNTIMED])

@@ -182,6 +182,8 @@ class Profiler(Struct):
     mispredictions: int = 0
     cycle: int = 0  # apart from untimed ones
     cycles: Vector[np.int64]
+    waited: int = 0  # for other threads, since the latest instruction
+    waiting_row: int = 0
     recent: Vector[np.int64]  # steps of untimed streaks that are not yet in `rows`
     entry_rows: Vector[np.int64]  # of a pipeline's entries
     entries: int = 0  # those whose row has been noted

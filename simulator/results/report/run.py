@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from simulator.errors import InputError
 from simulator.machine.cache import CACHES
 from simulator.results import plots
+from simulator.results.places import brief
 from simulator.results.plots.style import number
 from simulator.results.profile import top_tables
 from simulator.results.report.panels import LONGEST_TITLE, Panel, panel
@@ -58,6 +59,7 @@ def describe_run(result: Result, name: str = "") -> dict[str, Any]:
         "caches": [_cache(name, machine[name], stats) for name in CACHES if name in machine],
         "panels": list(_panels(result)),
         "profile": top_tables(result.details, PROFILE_ROWS),
+        "brief": brief,
         "outcomes": [(k, v) for k, v in flatten(result.workload) if len(str(v)) <= 200],
         "stats": stats.items(),
         "settings": list(flatten(machine)),
