@@ -5,13 +5,16 @@ import re
 import shutil
 import subprocess
 
+import h5py
 import pytest
 
 from simulator import InputError, Machine, Profile, Result, profile, simulate
-from simulator.plugins import Place, Symbols
+from simulator.plugins import Place, Symbols, Variable
+from simulator.results.places import brief
 from simulator.results.report import write_report
 from tests.conftest import missing
 from tests.engine.helpers import Records, cache, reads
+from traces import open_trace, write_trace
 
 MACHINE = Machine(l1d=cache(64, 8), memory={"latency": 100})
 TEMPLATE = "std::map<int, <b>&amp;>::at(int const&)"
@@ -84,6 +87,46 @@ def test_callgrind_annotate_reads_it(found, tmp_path):
     assert "20 20 0 src/app.c:main [/bin/app]" in rows
     assert r"10 10 0 ???:(1) <script>\nfn=(9) \x1b[2J[red] [/lib/\n.so]" in rows
     assert "1,030 10 10 statement 30;" in rows
+
+
+@pytest.mark.parametrize(
+    "name, shown",
+    [
+        (TEMPLATE, TEMPLATE),
+        (
+            f"void sort<It<{'x' * 60}>, less<int> >(It<{'x' * 60}>)",
+            "void sort<It<…>, less<…> >(It<…>)",
+        ),
+        (f"(anonymous namespace)::f({'int, ' * 20}int)", "(anonymous namespace)::f(…)"),
+        ("x" * 70, f"{'x' * 30}…{'x' * 29}"),
+    ],
+)
+def test_a_long_name_keeps_what_identifies_it(name, shown):
+    assert brief(name) == shown
+
+
+def test_the_table_of_lines_says_how_much_it_covers(found):
+    assert "Source lines\n" in found.format()  # 1,060 of the 1,080 cycles
+    records = [("i", 0x10), *[("i", 0x24)] * 3]
+    text = profile(Named(records, pcs=True), MACHINE).format()
+    assert text.partition("Source lines, known for 25% of the cycles\n")[2].count("\n") == 1
+
+
+@pytest.mark.parametrize("damage", [None, ("size", 17), ("start", 8), ("names", 0)])
+def test_a_trace_keeps_its_variables(damage, tmp_path):
+    source = Named([("i", 0x10)])
+    source.symbols = Symbols.from_places([], [Variable(32, 2**40, "b"), Variable(16, 16, "é")])
+    write_trace(source, tmp_path / "trace.h5")
+    if damage is None:
+        symbols = open_trace(tmp_path / "trace.h5").symbols
+        spans = [(0, 16), (0, 17), (31, 33), (32, 33), (32 + 2**40, 2**64)]
+        names = [[each.name for each in symbols.variables_in(*span)] for span in spans]
+        assert names == [[], ["é"], ["é", "b"], ["b"], []]
+        return
+    with h5py.File(tmp_path / "trace.h5", "r+") as stored:
+        stored[f"symbols/variables/{damage[0]}"][...] = damage[1]
+    with pytest.raises(InputError, match="its variables"):
+        _ = open_trace(tmp_path / "trace.h5").symbols
 
 
 def test_an_empty_region_has_empty_tables(tmp_path):

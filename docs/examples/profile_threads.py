@@ -25,9 +25,7 @@ write_report(packed.result, "packed.html")
 worst = packed.sharing.iloc[0]
 uses = packed.sharing_code.query(f"address == '{worst['address']}' and function == 'count'")
 print(f"\nThe sharing of {worst['variable']} is {worst['sharing']}:")
-print(
-    uses.sort_values(["core", "line"])[["core", "line", "bytes", "stores"]].to_string(index=False)
-)
+print(uses[["core", "line", "bytes", "stores"]].sort_values("core").to_string(index=False))
 
 padded = build_and_profile("padded", "-DPADDED")
 misses = [each.sharing["misses"].sum() for each in (packed, padded)]

@@ -221,9 +221,7 @@ def test_it_is_named_in_every_output(tmp_path, monkeypatch):
     found = Profile(Result.load(tmp_path / "saved.json"))
     assert found.sharing["variable"].tolist() == ["<b>sums\x1b+64, hits"]
     printed = " ".join(found.format().splitlines()[-1].split())
-    assert (
-        printed
-        == rf"100 27 false {LINE:#x} <b>sums\x1b+64, hits 0-2 0-7; 8-15; 24-31 28 29 app.c:7 work"
-    )
+    line, code = rf"100 27 false {LINE:#x} <b>sums\x1b+64, hits", "0-2 0-7; 8-15; 24-31 28 29"
+    assert printed == f"{line} {code} app.c:7 work"
     write_report(found.result, tmp_path / "report.html")
     assert html.escape("<b>sums") in (tmp_path / "report.html").read_text()

@@ -1,9 +1,11 @@
 """`archsim profile` on a real program."""
 
 import json
+import re
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 
 from simulator.cli.main import run
@@ -93,6 +95,56 @@ def test_instructions_by_line_are_callgrinds(profiled, folder):
     assert {line: count for function, line, count in ours if function == "chase"} == theirs
 
 
+def test_a_stripped_function_is_named_by_where_it_starts(profiled):
+    subprocess.run(["strip", "chase", "-o", "bare"], check=True)
+    listed = subprocess.run(["nm", "chase"], capture_output=True, text=True, check=True).stdout
+    (start,) = (int(line.split()[0], 16) for line in listed.splitlines() if line.endswith(" chase"))
+    named, bare = (profiled("--functional", "--", f"./{each}") for each in ("chase", "bare"))
+    named, bare = (first_row(each["details"]["functions"]) for each in (named, bare))
+    assert (named["function"], bare["function"]) == ("chase", f"bare+{start:#x}")
+    assert bare["instructions"] == named["instructions"]
+
+
+THREADS = """#include <atomic>
+#include <mutex>
+#include <thread>
+namespace app { alignas(64) std::atomic<long> total; alignas(64) std::mutex lock; }
+void work() {
+    for (int n = 0; n < 2000; n++)
+        app::total++;
+    app::lock.lock();
+    for (volatile int n = 0; n < 20000; n = n + 1) {}
+    app::lock.unlock();
+}
+int main() { std::thread other(work); work(); other.join(); return 3; }
+"""
+
+
+def test_the_threads_of_a_cpp_program(profiled, folder):
+    if not shutil.which("g++"):
+        missing("g++ is not installed")
+    (folder / "app.cpp").write_text(THREADS)
+    subprocess.run(["g++", "-O2", "-g", "-pthread", "app.cpp", "-o", "app"], check=True)
+    result = profiled("--set", "cores=2", "--callgrind", "threads.out", "--", "./app")
+    details, stats = result["details"], result["stats"]
+    assert result["workload"] == {"exit_status": 3}
+    line, code = first_row(details["sharing"]), first_row(details["sharing_code"])
+    assert (line["variable"], line["sharing"], line["cores"]) == ("app::total", "true", [0, 1])
+    assert (code["function"], code["line"], code["bytes"]) == ("work()", 7, "0-7")
+
+    lines = pd.DataFrame(details["lines"])
+    waits = lines[lines["function"] == "work()"].set_index("line")["cycles.sync"]
+    assert waits[8] == waits.sum() > 20_000  # one thread waits while the other counts
+    assert lines["cycles.sync"].sum() == stats["cycles.sync"]
+    assert "(thread not yet started)" in details["functions"]["function"]
+
+    command = ["callgrind_annotate", "--show=CyclesSync,Instructions", "--show-percs=no"]
+    done = subprocess.run([*command, "threads.out"], capture_output=True, text=True, check=True)
+    rows = [" ".join(row.split()) for row in done.stdout.splitlines()]
+    assert f"{stats['cycles.sync']:,} {stats['instructions']:,} PROGRAM TOTALS" in rows
+    assert any(re.fullmatch(rf"{waits[8]:,} \d+ app::lock.lock\(\);", row) for row in rows)
+
+
 def test_a_limit_stops_the_program(profiled):
     region = ["--fast-forward", "1M", "--warmup", "10k", "--limit", "20k"]
     result = profiled(*region, "--", "sh", "-c", "while :; do :; done")
@@ -114,6 +166,7 @@ def test_no_output_replaces_the_program_or_its_input(folder, archsim):
         (["gzip-sample", "awk-sample"], "give one trace"),
         (["gzip-sample", "--", "true"], "give one trace"),
         (["--format", "din", "--", "true"], "no effect on a command"),
+        (["true"], "put it after --"),
         (["--", "no-such-program"], "not a program"),
     ],
 )

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import types
 
@@ -15,6 +16,7 @@ from traces import sample_trace
 from traces.recording.command import tool_runs_here
 
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+RECORD = {"README", "getting-started", "recording", "profiling"}  # pages that run a program
 BLOCK = re.compile(r"^```(python|sh|toml|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -34,9 +36,12 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in DOCS if has_examples(page)], ids=name)
 def test_examples_run(page, archsim, tmp_path, monkeypatch):
-    if page.stem == "recording" and not (shutil.which("valgrind") and tool_runs_here()):
-        missing("valgrind is not installed, or this is not x86-64 Linux")
-    shutil.copytree(ROOT / "traces/samples", tmp_path / "traces/samples")
+    if page.stem in RECORD and not (
+        all(map(shutil.which, ["valgrind", "cc"])) and tool_runs_here()
+    ):
+        missing("valgrind or cc is not installed, or this is not x86-64 Linux")
+    for folder in ("traces/samples", "docs/examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     script = types.ModuleType(f"example_{page.stem.replace('-', '_')}")
     monkeypatch.setitem(sys.modules, script.__name__, script)
@@ -46,6 +51,8 @@ def test_examples_run(page, archsim, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(code, name(page), "exec"), vars(script))
         elif language == "sh":
+            for line in re.findall(r"^cc .*", code, re.MULTILINE):
+                subprocess.run(shlex.split(line), check=True)
             for line in re.findall(r"^archsim (.*)", code.replace("\\\n", ""), re.MULTILINE):
                 finished = archsim(*shlex.split(line, comments=True))
                 assert finished.status == 0, f"{line}: {finished.err}"

@@ -17,6 +17,7 @@ def example(tmp_path, monkeypatch):
 
     def run(name):
         path, script = EXAMPLES / f"{name}.py", types.ModuleType("__main__")
+        script.__file__ = str(path)
         monkeypatch.chdir(tmp_path)
         monkeypatch.setitem(sys.modules, "__main__", script)
         exec(compile(path.read_text(), path, "exec"), vars(script))
@@ -55,6 +56,22 @@ def test_false_sharing_is_seen_and_fixed(example):
     assert found.padded.stats["l1d.coherence_misses"] == 0
     assert found.lines["array"][0] == "sums"
     assert found.speedup > 5
+
+
+def test_false_sharing_in_c_is_found_and_cured(example, tmp_path):
+    for program in ("valgrind", "cc"):
+        if not shutil.which(program):
+            missing(f"{program} is not installed")
+    found = example("profile_threads")
+    assert (found.worst["variable"], found.worst["sharing"]) == ("tallies", "false")
+    assert found.worst["cores"] == [0, 1, 2, 3]
+    code = (EXAMPLES / "vowels.c").read_text().splitlines()
+    for use in found.uses.itertuples():  # a tally has 16 bytes, and its vowels come first
+        start = 16 * use.core + 8 * ("].others++" in code[use.line - 1])
+        assert "++" in code[use.line - 1] and use.bytes == f"{start}-{start + 7}"
+    assert len(found.uses) == 8 and found.misses[0] > 40_000 and found.misses[1] < 100
+    assert found.speedup > 1.5
+    assert "Contended cache lines" in (tmp_path / "packed.html").read_text()
 
 
 def test_a_skip_ratio_within_the_loss_of_accuracy(example):

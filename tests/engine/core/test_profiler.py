@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from simulator import Machine, Simulation, profile, simulate
 from simulator.plugins import Kind, Operation
 from simulator.records import is_fetch
+from simulator.results.profile import NOT_STARTED
 from tests.engine.helpers import (
     Records,
     cache,
@@ -35,7 +36,7 @@ def op(pc, reads=(), writes=(), operation=0, kind="i"):
 def columns(result):
     """Each one's values other than 0, by PC."""
     table = result.details["functions"]
-    pcs = [int(name, 16) for name in table["function"]]
+    pcs = [0 if name == NOT_STARTED else int(name, 16) for name in table["function"]]
     return {
         name: {pc: n for pc, n in zip(pcs, values, strict=True) if n}
         for name, values in table.items()
@@ -132,6 +133,26 @@ def test_time_moves_no_misprediction(seed, dataflow):
     )
     timed, counted = (columns(profile(source, machine, functional=f).result) for f in (False, True))
     assert timed["branch_mispredictions"] == counted["branch_mispredictions"] != {}
+
+
+@pytest.mark.parametrize("machine", [IN_ORDER, WIDE])
+@pytest.mark.parametrize("block", [1, 100])
+@pytest.mark.parametrize("resumed, blamed", [(0x14, 0x10), (0x908, 0x904)])
+def test_a_wait_is_the_fault_of_the_call_that_it_returns_from(machine, block, resumed, blamed):
+    holder = [op(0x500), (Kind.ACQUIRE, 1, 0), *[op(0x504)] * 400, (Kind.RELEASE, 1, 0), op(0x508)]
+    waiter = [*[op(0xC)] * 20, op(0x10), op(0x900), op(0x904), (Kind.ACQUIRE, 1, 0), op(resumed)]
+    source = Records(holder, waiter, block=block, pcs=True, **REGISTERS)
+    result = profile(source, machine.set({"cores": 2})).result
+    assert columns(result)["cycles.sync"] == {blamed: result.stats["cycles.sync"]}
+    assert result.stats["cycles.sync"] > 0.9 * 400 / machine.core.width
+
+
+@pytest.mark.parametrize("count", [1, 2**18 - 1, 2**18 + 5])
+def test_untimed_steps_that_share_a_counter_or_overflow_it(count):
+    pcs = np.array([0x40, 0x40 + 2**18, *[0x40] * count, 2**64 - 1, 0x40 + 2**18], np.uint64)
+    source = from_arrays(pcs, np.full(len(pcs), Kind.FETCH))
+    found = columns(profile(source, IN_ORDER, functional=True).result)
+    assert found["instructions"] == {0x40: count + 1, 0x40 + 2**18: 2, 2**64 - 1: 1}
 
 
 def test_an_in_order_walk_is_the_fault_of_the_page_that_it_is_for():
