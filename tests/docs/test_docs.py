@@ -36,9 +36,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in DOCS if has_examples(page)], ids=name)
 def test_examples_run(page, archsim, tmp_path, monkeypatch):
-    if page.stem in RECORD and not (
-        all(map(shutil.which, ["valgrind", "cc"])) and tool_runs_here()
-    ):
+    can_record = shutil.which("valgrind") and shutil.which("cc") and tool_runs_here()
+    if page.stem in RECORD and not can_record:
         missing("valgrind or cc is not installed, or this is not x86-64 Linux")
     for folder in ("traces/samples", "docs/examples"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
