@@ -49,7 +49,8 @@ def _grouped(
     cost = totals[:, list(counts).index("cycles") if "cycles" in counts else 0]
     order = np.argsort(-cost, kind="stable")
     order, distinct = order[np.count_nonzero(totals[order], axis=1) > 0], list(groups)
-    columns = {name: [distinct[row][n] for row in order] for n, name in enumerate(names)}
+    kept = [distinct[row] for row in order.tolist()]
+    columns = {name: [key[n] for key in kept] for n, name in enumerate(names)}
     return columns | dict(zip(counts, totals[order].T.tolist(), strict=True))
 
 

@@ -1,6 +1,7 @@
 """Functions, source lines and variables, by the symbols and debug information of ELF files."""
 
 import contextlib
+import functools
 import logging
 import os
 import re
@@ -171,13 +172,14 @@ def _lines(path: Path, addresses: NDArray[np.uint64]) -> tuple[list[str], list[i
         has_lines = elf.get_section_by_name(".debug_line")
     command = ["addr2line", "--addresses", "--inlines", "--pretty-print", "-e", str(path)]
     answers = _filter(command, map(hex, addresses.tolist())) if has_lines else None
-    places = list(map(_own_line, answers)) if answers else [("", 0)] * len(addresses)
+    parse = functools.cache(_own_line)  # as neighbours mostly have the same answer
+    places = [parse(answer.partition(": ")[2]) for answer in answers or [""] * len(addresses)]
     return [file for file, _ in places], [line for _, line in places]
 
 
 def _own_line(answer: str) -> tuple[str, int]:
     """Code that was inlined from a system header, such as std::atomic's, is its caller's line."""
-    found = map(_LINE.fullmatch, answer.partition(": ")[2].split(_INLINED_BY))
+    found = map(_LINE.fullmatch, answer.split(_INLINED_BY))
     places = [(os.path.normpath(each[1]), int(each[2])) for each in found if each]
     own = [place for place in places if not _SYSTEM_HEADER.search(place[0])]
     return (own or places or [("", 0)])[0]

@@ -141,13 +141,33 @@ def _pass(chip: Chip, core: Core, purpose: int, row: int, address: int, size: in
     crossings = crossings_if_passing(hits, hits.lanes[purpose], address, size)
     if likely(crossings != NONE):
         return hits.lanes[purpose].tally << (CROSSING * crossings)
+    if purpose == FETCH:
+        return _pass_fetch(chip, core, address, size)
     while not is_fetch(core.path.code.kind[row]):
         row -= 1
     core.pc = _pc(core, row)
-    # A fetch must hit, which arms the filter for those after it that are not looked up.
-    misses_too = hits.takes_misses and purpose != FETCH
-    passed = pass_unfiltered(chip, core, request_for(purpose, address, size, 0), misses_too)
+    passed = pass_unfiltered(chip, core, request_for(purpose, address, size, 0), hits.takes_misses)
     return hits.lanes[purpose].tally * passed
+
+
+@outlined
+def _pass_fetch(chip: Chip, core: Core, pc: int, size: int) -> int:
+    """It must hit, which arms the filter for the fetches after it that are not looked up.
+
+    If the second of two lines then misses, the first is told of its hit again. That changes nothing
+    in a cache that has a filter, so long as they are in different sets.
+    """
+    hits, lane, core.pc = core.filter, core.filter.lanes[FETCH], pc
+    last_line = shift_right(pc + size - 1, lane.line_shift)
+    crossings = last_line - shift_right(pc, lane.line_shift)
+    if crossings and not (crossings == 1 and hits.splits and lane.mask):
+        return 0
+    for address in (pc, last_line << lane.line_shift):
+        if not pass_unfiltered(chip, core, request_for(FETCH, address, 1, 0), False):
+            return 0
+        if not crossings:
+            break
+    return lane.tally << (CROSSING * crossings)
 
 
 @inlined

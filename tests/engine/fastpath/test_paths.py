@@ -84,9 +84,10 @@ def test_on_any_machine(machine, seed, warmup, limit):
         {"tlb.page": 256, "tlb.l1_entries": 12, "tlb.l2_entries": 48},
         {"tlb.page": 512, "tlb.walk": "fixed", "l1i": None},
         {"l1i": cache(8, 4), "l1d": cache(4, 4, replacement=Witness), "l2.replacement": Witness},
+        {"l1i": cache(1, 16, replacement="plru"), "tlb": None},
         {"l2.prefetcher": "ip-stride", "core.branch_predictor": "tage-sc-l"},
     ],
-    ids=range(6),
+    ids=range(7),
 )
 @pytest.mark.parametrize("ignore_sizes", [False, True])
 def test_plans_are_followed_and_change_nothing(changes, ignore_sizes):
