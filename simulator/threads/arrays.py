@@ -6,13 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from simulator.compiler import Vector, compiled
 from simulator.driver.run import Meter, Run
 from simulator.driver.watchers import Events
 from simulator.engine.log import INVALIDATED, Event
+from simulator.engine.mmu.paging import virtual_of
+from simulator.engine.mmu.tlb import Mmu
 from simulator.plugins.replacement import is_demand
 from simulator.threads.program import Extent
 
 LINES_LISTED = 10
+
+
+@compiled
+def _unmap(mmu: Mmu, addresses: Vector[np.int64]) -> None:
+    """Caches see physical addresses, and arrays have virtual ones."""
+    for row in range(len(addresses)):
+        addresses[row] = virtual_of(mmu, addresses[row])
 
 
 class ArrayMeter(Meter):
@@ -31,6 +41,7 @@ class ArrayMeter(Meter):
         return np.maximum(np.searchsorted(self.starts, addresses, side="right") - 1, 0)
 
     def _count(self, events: Events) -> None:
+        _unmap(self.run.chip.cores[self.cores[0]].mmu, events["address"])
         if not self.run.measuring.triggered:
             return
         core, level, address = events["core"], events["level"], events["address"]

@@ -124,6 +124,12 @@ def test_false_sharing_is_traced_to_its_array_and_line():
     }  # fmt: skip
 
 
+def test_arrays_are_found_wherever_their_pages_are():
+    machine = Machine.load("flat4").set({"memory.page_mapping": "first-touch"})
+    lines = simulate(FalseSharing(increments=50), machine).details["contended_lines"]
+    assert (lines["array"], lines["offset"]) == (["counters"], [0])
+
+
 def test_the_figures_by_array_leave_out_the_warm_up():
     result = simulate(phased(UNEVEN), warmup=100)
     for name in ("l1d.misses", "l2.misses", "l1d.invalidations"):
