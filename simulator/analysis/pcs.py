@@ -14,7 +14,7 @@ from simulator.engine.core.profiler import (
     PC,
     STEPS,
     WAITS,
-    settle_now,
+    read_profile,
     start_profile,
 )
 from simulator.engine.core.state import Core
@@ -22,7 +22,6 @@ from simulator.errors import InputError
 from simulator.results.counts import CYCLE_CAUSES
 from simulator.results.profile import by_function_and_line
 from simulator.results.statistics import CYCLE_STACK
-from simulator.symbols import Place
 
 Rows = NDArray[np.int64]  # as in the engine's table
 
@@ -45,8 +44,7 @@ class PcMeter(Meter):
     def _core_rows(self, core: Core) -> Rows:
         if core.number in self.closed:
             return self.closed[core.number]
-        settle_now(self.run.chip, core)
-        return core.profiler.rows[: core.profiler.index.count]
+        return read_profile(self.run.chip, core)
 
     def details(self, counts: dict[str, Any]) -> dict[str, Any]:
         options = self.run.options
@@ -81,9 +79,7 @@ class PcMeter(Meter):
         known |= {f"{name}.misses": MISSES + n for n, name in enumerate(self.run.machine.caches)}
         known["branch_mispredictions"] = MISPREDICTIONS
         columns |= {name: rows[:, column] for name, column in known.items() if name in stats}
-        pcs, symbols = rows[:, PC].view(np.uint64), source.symbols
-        places = [Place()] * len(pcs) if symbols is None else symbols.places(pcs)
-        return by_function_and_line(pcs.tolist(), places, columns)
+        return by_function_and_line(rows[:, PC].view(np.uint64), source.symbols, columns)
 
     def _top_pcs(self, programs: list[Rows], count: int) -> Iterator[dict[str, Any]]:
         """The most misses first."""

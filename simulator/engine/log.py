@@ -18,9 +18,10 @@ class Event(enum.IntFlag):
     EVICTED = 64  # a line was replaced; `kind` is PREFETCH if it was prefetched and never used
     LATE = 128  # a hit was the first use of a prefetched line, which had not arrived
     DROPPED = 256  # a request of its prefetcher's was refused, or could not be translated
+    SHARED = 512  # a look-up was for a line that one core has written and another has used
 
 
-HIT, MISS, SENT, INVALIDATED, COMPLETED, FILLED, EVICTED, LATE, DROPPED = map(int, Event)
+HIT, MISS, SENT, INVALIDATED, COMPLETED, FILLED, EVICTED, LATE, DROPPED, SHARED = map(int, Event)
 
 
 class Logged(Struct):

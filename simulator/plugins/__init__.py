@@ -63,7 +63,7 @@ from simulator.records import (
 )
 from simulator.settings.groups import Settings, section, setting
 from simulator.settings.units import Bytes, Count, Duration, Hertz
-from simulator.symbols import Place, Symbols
+from simulator.symbols import Place, Symbols, Variable
 
 __all__ = [
     "BRANCH_SHIFT",
@@ -116,6 +116,7 @@ __all__ = [
     "Symbols",
     "Traits",
     "Turns",
+    "Variable",
     "counter",
     "has_address",
     "is_access",

@@ -1,29 +1,37 @@
 """A profile's two tables, as `Result.details` holds them: by function, and by source line."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.results.text import format_table, printable, shorten
-from simulator.symbols import Place
+from simulator.results.places import (
+    FUNCTION_KEYS,
+    LINE_KEYS,
+    Columns,
+    brief,
+    file_name,
+    line_keys,
+    rows_of,
+    source_line,
+)
+from simulator.results.sharing import top_sharing
+from simulator.results.text import format_table, printable
+from simulator.symbols import Symbols
 
-Columns = dict[str, list[Any]]
-
-FUNCTION_KEYS = ("function", "object")
-LINE_KEYS = (*FUNCTION_KEYS, "file", "line")
-LONGEST_NAME = 60  # characters, in a printed table
+NOT_STARTED = "(thread not yet started)"  # what comes before a core's first instruction
+MOSTLY_KNOWN = 0.9  # with lines for less of the cost than this, their table says so
 
 
 def by_function_and_line(
-    pcs: Sequence[int], places: Sequence[Place], counts: dict[str, NDArray[np.int64]]
+    pcs: NDArray[np.uint64], symbols: Symbols | None, counts: dict[str, NDArray[np.int64]]
 ) -> dict[str, Columns]:
-    """From counts by PC. An instruction with no function is named by its PC."""
-    lines = [
-        (place.function or f"{pc:#x}", place.object, place.file, place.line)
-        for pc, place in zip(pcs, places, strict=True)
-    ]
+    """From counts by ascending PC, of which the first is of steps."""
+    lines = line_keys(pcs, symbols)
+    if len(pcs) and pcs[0] == 0 and not next(iter(counts.values()))[0]:
+        lines[0] = (NOT_STARTED, "", "", 0)
     return {
         "functions": _grouped(FUNCTION_KEYS, [line[:2] for line in lines], counts),
         "lines": _grouped(LINE_KEYS, lines, counts),
@@ -41,7 +49,8 @@ def _grouped(
     cost = totals[:, list(counts).index("cycles") if "cycles" in counts else 0]
     order = np.argsort(-cost, kind="stable")
     order, distinct = order[np.count_nonzero(totals[order], axis=1) > 0], list(groups)
-    columns = {name: [distinct[row][n] for row in order] for n, name in enumerate(names)}
+    kept = [distinct[row] for row in order.tolist()]
+    columns = {name: [key[n] for key in kept] for n, name in enumerate(names)}
     return columns | dict(zip(counts, totals[order].T.tolist(), strict=True))
 
 
@@ -50,47 +59,56 @@ def counted(table: Columns) -> list[str]:
     return [name for name in table if name not in LINE_KEYS]
 
 
+def _cost(table: Columns) -> str:
+    """The column that rows are ranked by."""
+    return "cycles" if "cycles" in table else counted(table)[0]
+
+
 def top_rows(table: Columns, count: int) -> list[dict[str, Any]]:
     """The first rows, to be read: the cycles as a share, with the cause of most of them."""
-    names = counted(table)
-    stack = [name for name in names if name.startswith("cycles.")]
-    total = sum(table["cycles" if stack else names[0]])
+    names, cost = counted(table), _cost(table)
+    stack, total = [name for name in names if name.startswith("cycles.")], sum(table[cost])
+    waits = any(table.get("cycles.sync", ()))
     rows = []
-    for at in range(min(count, len(table["function"]))):
-        row = {name: column[at] for name, column in table.items()}
-        shown = {"%": round(100 * row["cycles" if stack else names[0]] / max(total, 1), 1)}
+    for row in itertools.islice((row for row in rows_of(table) if row.get("line", 1)), count):
+        shown = {"%": round(100 * row[cost] / max(total, 1), 1)}
+        if not shown["%"]:
+            break
         for name in names:
             if name not in stack:
                 shown["mispredictions" if name == "branch_mispredictions" else name] = row[name]
             if name == "cycles":
+                shown |= {"sync": row["cycles.sync"]} if waits else {}
                 shown["mostly"] = max(stack, key=row.__getitem__).removeprefix("cycles.")
-        if "line" in row:
-            shown["line"] = f"{_last_part(row['file'])}:{row['line']}" if row["line"] else ""
-        else:
-            shown["object"] = _last_part(row["object"])
+        shown |= (
+            {"line": source_line(row)} if "line" in row else {"object": file_name(row["object"])}
+        )
         rows.append(shown | {"function": printable(row["function"])})
     return rows
 
 
 def top_tables(details: dict[str, Any], count: int) -> dict[str, list[dict[str, Any]]]:
-    """By title. Lines are left out where none is known, and both where there is no profile."""
+    """By title. One with nothing to show is left out."""
     if not details.get("functions", {}).get("function"):
         return {}
-    tables = {"Functions": top_rows(details["functions"], count)}
-    if any(details["lines"]["line"]):
-        tables["Lines"] = top_rows(details["lines"], count)
-    return tables
+    lines, cost = details["lines"], _cost(details["lines"])
+    running = sum(itertools.compress(lines[cost], map(NOT_STARTED.__ne__, lines["function"])))
+    known = sum(itertools.compress(lines[cost], lines["line"])) / max(running, 1)
+    caveat = f", known for {known:.0%} of the {cost}" if known < MOSTLY_KNOWN else ""
+    tables = {
+        "Functions": top_rows(details["functions"], count),
+        f"Source lines{caveat}": top_rows(lines, count),
+        "Contended cache lines": top_sharing(details, count),
+    }
+    return {title: rows for title, rows in tables.items() if rows}
 
 
 def format_profile(details: dict[str, Any], count: int) -> list[str]:
     return [
-        format_table(
-            list(rows[0]),
-            [(row | {"function": shorten(row["function"], LONGEST_NAME)}).values() for row in rows],
-        )
-        for rows in top_tables(details, count).values()
+        f"{title}\n" + format_table(list(rows[0]), (map(_briefly, row.values()) for row in rows))
+        for title, rows in top_tables(details, count).items()
     ]
 
 
-def _last_part(path: str) -> str:
-    return shorten(printable(path.rpartition("/")[2]), LONGEST_NAME)
+def _briefly(value: Any) -> Any:
+    return brief(value) if isinstance(value, str) else value

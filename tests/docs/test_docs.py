@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import types
 
@@ -15,6 +16,8 @@ from traces import sample_trace
 from traces.recording.command import tool_runs_here
 
 DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# Pages that run a program.
+RECORD = {"README", "getting-started", "recording", "profiling", "tutorial-prefetcher"}
 BLOCK = re.compile(r"^```(python|sh|toml|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -34,10 +37,11 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in DOCS if has_examples(page)], ids=name)
 def test_examples_run(page, archsim, tmp_path, monkeypatch):
-    records = page.stem in ("recording", "tutorial-prefetcher")
-    if records and not (shutil.which("valgrind") and tool_runs_here()):
-        missing("valgrind is not installed, or this is not x86-64 Linux")
-    shutil.copytree(ROOT / "traces/samples", tmp_path / "traces/samples")
+    can_record = shutil.which("valgrind") and shutil.which("cc") and tool_runs_here()
+    if page.stem in RECORD and not can_record:
+        missing("valgrind or cc is not installed, or this is not x86-64 Linux")
+    for folder in ("traces/samples", "docs/examples"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
     monkeypatch.chdir(tmp_path)
     script = types.ModuleType(f"example_{page.stem.replace('-', '_')}")
     monkeypatch.setitem(sys.modules, script.__name__, script)
@@ -47,6 +51,8 @@ def test_examples_run(page, archsim, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(code, name(page), "exec"), vars(script))
         elif language == "sh":
+            for line in re.findall(r"^cc .*", code, re.MULTILINE):
+                subprocess.run(shlex.split(line), check=True)
             for line in re.findall(r"^archsim (.*)", code.replace("\\\n", ""), re.MULTILINE):
                 finished = archsim(*shlex.split(line, comments=True))
                 assert finished.status == 0, f"{line}: {finished.err}"

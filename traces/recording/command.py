@@ -3,12 +3,13 @@
 import functools
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from simulator import InputError
 from simulator.plugins import Block, Source, Symbols, Traits, Turns
+from simulator.plugins.paths import CodePath
 from traces.file import TraceFile
 from traces.formats.hdf5 import Hdf5, write_hdf5
 from traces.recording.execution import Execution, Words, checked_words, named_files, tool_runs_here
@@ -100,6 +101,9 @@ class Command(Source):
     def blocks(self, thread: int = 0, start: int = 0) -> Iterator[Block]:
         return self._source.blocks(thread, start)
 
+    def paths(self, thread: int = 0, start: int = 0) -> Iterator[Block | CodePath]:
+        return self._source.paths(thread, start)
+
     def order(self) -> Iterator[Turns] | None:
         return self._source.order()
 
@@ -111,6 +115,9 @@ class Command(Source):
     @property
     def symbols(self) -> Symbols | None:
         return self._source.symbols
+
+    def outcomes(self) -> Mapping[str, Any]:
+        return {"exit_status": self.exit_status}
 
     def progress(self) -> float | None:
         return self._source.progress()

@@ -12,6 +12,7 @@ from simulator.engine.core.pipeline.build import build_pipeline
 from simulator.engine.core.predictor import build_predictor
 from simulator.engine.core.skipping import ENDLESS, draw_gap
 from simulator.engine.fastpath.filter import build_filter
+from simulator.engine.fastpath.plans import build_path
 from simulator.engine.mmu.walks import build_mmu
 from simulator.errors import InputError
 from simulator.plugins.replacement import WALK
@@ -92,6 +93,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
         prefetches=any(cache.prefetches for cache in views.caches),
         prefetching=Prefetching(),
         filter=hits,
+        path=build_path(),
         skipper=_build_skipper(wiring, number),
         waiter=state.Waiter(),
         counts=state.CoreCounts(
@@ -105,7 +107,7 @@ def build_core(wiring: Wiring, number: int, splits: bool) -> state.Core:
             index=ABSENT,
             rows=np.zeros((0, 0), np.int64),
             cycles=zeros(state.CAUSES),
-            streak_pcs=zeros(0),
+            recent=zeros(0),
             entry_rows=zeros(0),
         ),
     )

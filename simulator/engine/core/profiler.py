@@ -5,11 +5,24 @@ has not been charged yet. So only a wait for another instruction need be charged
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from simulator.compiler import VALUE, HashTable, add_row, compiled, inlined, outlined, unlikely
+from simulator.compiler import (
+    USED,
+    VALUE,
+    HashTable,
+    add_row,
+    compiled,
+    inlined,
+    outlined,
+    row_of,
+    unlikely,
+)
 from simulator.engine.cache.state import Cache
 from simulator.engine.chip import MOST_EFFORT, Chip
-from simulator.engine.core.state import BASE, CAUSES, UNTIMED, Core
+from simulator.engine.core.predictor import LONGEST_CALL
+from simulator.engine.core.state import BASE, CAUSES, SYNCHRONISING, UNTIMED, Core
+from simulator.engine.fastpath.plans import planned_steps
 from simulator.plugins.replacement import is_demand
 from simulator.records import is_fetch
 
@@ -18,6 +31,9 @@ from simulator.records import is_fetch
 PC, NEXT, STEPS, MISPREDICTIONS, BASE_CYCLES, WAITS = range(6)
 MISSES = WAITS + CAUSES
 SPARE_ROWS = 2048  # more PCs than a core can meet in a streak, or before Python has made room
+# Untimed streaks count in a direct-mapped table, so that no look-up waits for the one before. The
+# low bits of a PC choose its word, which has the rest of the PC, and a count in their place.
+LOW_BITS = 2**18 - 1
 
 
 @outlined
@@ -69,7 +85,25 @@ def _following(chip: Chip, core: Core, row: int, pc: int) -> int:
 @inlined
 def move_to(chip: Chip, core: Core, pc: int) -> None:
     """Make an instruction the one that `settle` charges."""
+    if unlikely(core.profiler.waited):
+        _charge_caller(core, pc)
     core.profiler.row = _following(chip, core, core.profiler.row, pc)
+
+
+@outlined
+def _charge_caller(core: Core, pc: int) -> None:
+    """A recording waits for a mutex as the function that takes it returns. That says little, so if
+    a jump follows a wait, it goes to the instruction before the target: the call."""
+    profiler, rows, index = core.profiler, core.profiler.rows, core.profiler.index
+    waited, row, profiler.waited = profiler.waited, profiler.waiting_row, 0
+    if not core.records.has_registers or row == 0 or 0 <= pc - rows[row, PC] <= LONGEST_CALL:
+        return
+    for length in range(1, LONGEST_CALL + 1):
+        call = row_of(index, pc - length, 0)
+        if index.rows[call, USED]:
+            rows[row, WAITS + SYNCHRONISING] -= waited
+            rows[index.rows[call, VALUE], WAITS + SYNCHRONISING] += waited
+            return
 
 
 @inlined
@@ -91,6 +125,10 @@ def settle(core: Core) -> None:
 @outlined
 def _settle_waits(core: Core) -> None:
     profiler = core.profiler
+    waited = core.counts.cycles[SYNCHRONISING] - profiler.cycles[SYNCHRONISING]
+    if waited:
+        profiler.waited = waited + profiler.waited * (profiler.waiting_row == profiler.row)
+        profiler.waiting_row = profiler.row
     for cause in range(UNTIMED):
         charge_wait(core, profiler.row, cause, core.counts.cycles[cause] - profiler.cycles[cause])
 
@@ -111,15 +149,39 @@ def charge_fetches(chip: Chip, core: Core, first: int, end: int) -> int:
     """For a run of records that take no time. Returns how many instructions it has."""
     profiler, records = core.profiler, core.records
     settle(core)
-    row, count, pcs = profiler.row, 0, profiler.streak_pcs
+    kinds, virtual, recent = records.kind, records.virtual, profiler.recent
+    count, pcs = 0, core.filter.listed
     for cursor in range(first, end):  # apart, as the host cannot foresee which are fetches
-        pcs[count] = records.virtual[cursor]
-        count += is_fetch(records.kind[cursor])
+        pcs[count] = virtual[cursor]
+        count += is_fetch(kinds[cursor])
     for each in range(count):
-        row = _following(chip, core, row, pcs[each])
-        profiler.rows[row, STEPS] += 1
-    profiler.row, profiler.steps = row, profiler.steps + count
+        pc = pcs[each]
+        word = recent[pc & LOW_BITS] + 1
+        if unlikely((word ^ pc) & ~LOW_BITS != 0) or unlikely(word & LOW_BITS == 0):
+            word = _replace_recent(chip, core, pc)
+        recent[pc & LOW_BITS] = word
+    if count:
+        profiler.row = row_for(chip, core, pcs[count - 1])
+    profiler.steps += count
     return count
+
+
+@outlined
+def _replace_recent(chip: Chip, core: Core, pc: int) -> int:
+    """A PC's word is another's, or is full. Returns the word for its next step."""
+    word = core.profiler.recent[pc & LOW_BITS]
+    if word & LOW_BITS:
+        row = row_for(chip, core, word & ~LOW_BITS | pc & LOW_BITS)
+        core.profiler.rows[row, STEPS] += word & LOW_BITS
+    return pc & ~LOW_BITS | 1
+
+
+@inlined
+def charged_elsewhere(chip: Chip, core: Core, steps: int) -> None:
+    """Before steps up to `core.pc` issue, which take no time, and which plans have counted."""
+    settle(core)
+    core.profiler.row = row_for(chip, core, core.pc)
+    core.profiler.steps += steps
 
 
 @inlined
@@ -131,12 +193,23 @@ def settle_latest(chip: Chip, core: Core) -> None:
 
 
 @compiled
-def settle_now(chip: Chip, core: Core) -> None:
-    """Before the rows are read."""
+def _settle_now(chip: Chip, core: Core) -> None:
     if core.has_pipeline and chip.timed:
         settle_latest(chip, core)
     else:
         settle(core)
+
+
+def read_profile(chip: Chip, core: Core) -> NDArray[np.int64]:
+    """The rows so far. A PC may have several."""
+    _settle_now(chip, core)
+    profiler = core.profiler
+    low = np.flatnonzero(profiler.recent)
+    words, (planned, runs) = profiler.recent[low], planned_steps(core.path)
+    untimed = np.zeros((len(low) + len(planned), profiler.rows.shape[1]), np.int64)
+    untimed[:, PC] = np.append(words & ~LOW_BITS | low, planned)
+    untimed[:, STEPS] = np.append(words & LOW_BITS, runs)
+    return np.concatenate([profiler.rows[: profiler.index.count], untimed])
 
 
 def start_profile(core: Core) -> None:
@@ -145,7 +218,7 @@ def start_profile(core: Core) -> None:
     profiler.rows = np.zeros((1, MISSES + len(core.caches)), np.int64)
     add_row(profiler.index, 0, 0)  # row 0 is PC 0's, and takes what comes before any PC
     profiler.entry_rows = np.zeros(len(core.pipeline.entries) if core.has_pipeline else 0, np.int64)
-    profiler.streak_pcs = np.zeros(SPARE_ROWS, np.int64)
+    profiler.recent = np.zeros(LOW_BITS + 1, np.int64)
     make_room(core)
 
 
@@ -161,8 +234,9 @@ def restart_profile(core: Core) -> None:
     """Forget the counts so far, as the measured region begins."""
     profiler = core.profiler
     if profiler.active:
-        profiler.rows[:, STEPS:] = 0
+        profiler.rows[:, STEPS:] = core.path.plans.column("runs")[:] = 0
+        profiler.recent = np.zeros(LOW_BITS + 1, np.int64)
         profiler.steps = core.position - core.control.skipped_steps
         profiler.mispredictions = core.front_end.predictor.mispredictions
-        profiler.cycles[:] = core.counts.cycles
+        profiler.cycles[:], profiler.waited = core.counts.cycles, 0
         profiler.cycle = core.cycle - int(core.counts.cycles[UNTIMED])

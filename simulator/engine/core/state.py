@@ -28,6 +28,7 @@ from simulator.engine.clock import NEVER, Clock, time_of
 from simulator.engine.core.pipeline.state import Pipeline
 from simulator.engine.core.predictor import Predictor
 from simulator.engine.fastpath.filter import Filter
+from simulator.engine.fastpath.plans import Path
 from simulator.engine.mmu.tlb import Mmu
 from simulator.plugins.skipping import MarkedLoad
 from simulator.records import is_fetch
@@ -184,7 +185,9 @@ class Profiler(Struct):
     mispredictions: int = 0
     cycle: int = 0  # apart from untimed ones
     cycles: Vector[np.int64]
-    streak_pcs: Vector[np.int64]  # room to gather them
+    waited: int = 0  # for other threads, since the latest instruction
+    waiting_row: int = 0
+    recent: Vector[np.int64]  # steps of untimed streaks that are not yet in `rows`
     entry_rows: Vector[np.int64]  # of a pipeline's entries
     entries: int = 0  # those whose row has been noted
     head: int = 0  # all before this entry have retired
@@ -217,6 +220,7 @@ class Core(Struct):
     prefetches: Final[bool]  # at any of them
     prefetching: Inside[Prefetching]
     filter: Inside[Filter]
+    path: Inside[Path]
     skipper: Inside[Skipper]
     waiter: Waiter
     counts: Inside[CoreCounts]

@@ -1,95 +1,113 @@
 """The streak of a functional run that also translates addresses or predicts branches.
 
-It is a loop of its own, so that the plain streak need not look at pages or at kinds of branch.
+With no time, the predictor and the caches know nothing of each other. So a streak goes through the
+TLBs and the caches first, and through the predictor afterwards, each in a tight loop of its own.
 """
 
-from simulator.compiler import NONE, assume, inlined, outlined, shift_right, unlikely
-from simulator.engine.cache.state import request_for
+from simulator.compiler import NONE, assume, inlined, likely, outlined, shift_right, unlikely
+from simulator.engine.cache.state import Request, request_for
 from simulator.engine.chip import Chip
 from simulator.engine.clock import NEVER
-from simulator.engine.core.frontend import check_prediction, note_branch
+from simulator.engine.core.frontend import check_prediction, is_any_branch, note_branch
 from simulator.engine.core.predictor import RIGHT
 from simulator.engine.core.profiler import charge_misprediction
 from simulator.engine.core.state import Core, pc_at
 from simulator.engine.fastpath.filter import crossings_if_passing
 from simulator.engine.fastpath.streak import CROSSING, end_streak, pass_one, safe_length
+from simulator.engine.lru import is_latest
 from simulator.engine.mmu.tlb import is_at_hand
-from simulator.plugins.replacement import FETCH, READ, WRITE
-from simulator.records import BRANCH_SHIFT, FIELD_MASK, LOAD, STORE, is_branch, is_fetch
+from simulator.plugins.replacement import FETCH
+from simulator.records import BRANCH_NOT_TAKEN, is_fetch
 
 
 @outlined
 def count_streak(chip: Chip, core: Core, stop: int) -> None:
     """It ends at a miss in a first-level TLB, and wherever a plain streak would."""
-    records, hits, predicts = core.records, core.filter, core.front_end.predicts
-    first = cursor = records.cursor
-    end, tally, known = first + safe_length(chip, core, stop), 0, first
-    while cursor < end:
-        kind = int(records.kind[cursor])
-        fetched = is_fetch(kind)
-        if unlikely(not (fetched | (kind == LOAD) | (kind == STORE))):
+    records, hits, pc = core.records, core.filter, core.pc
+    first = known = cursor = records.cursor  # `core.pc` has followed the records before `known`
+    end, tally = first + safe_length(chip, core, stop), 0
+    while cursor < end and likely(records.kind[cursor] <= BRANCH_NOT_TAKEN):
+        purpose = min(records.kind[cursor], FETCH)  # READ and WRITE are as LOAD and STORE
+        address, size = records.address[cursor], int(records.size[cursor])
+        if unlikely(not hits_tlb(core, purpose, records.virtual[cursor])):
             break
-        if core.mmu.translates and unlikely(not _hits_tlb(core, fetched, records.virtual[cursor])):
-            break
-        purpose = FETCH if fetched else WRITE if kind == STORE else READ
         lane = hits.lanes[purpose]
-        crossings = crossings_if_passing(hits, lane, records.address[cursor], records.size[cursor])
+        crossings = crossings_if_passing(hits, lane, address, size)
         if unlikely(crossings == NONE):
-            if not _pass_unfiltered(chip, core, purpose, known, cursor):
+            core.pc, known, crossings = pc_at(core, known, cursor), cursor, 0
+            request = request_for(purpose, address, size, 0)
+            if not pass_unfiltered(chip, core, request, hits.takes_misses):
                 break
-            crossings, known = 0, cursor
-        if predicts:
-            _predict(chip, core, kind, cursor)
         tally += lane.tally << (CROSSING * crossings)
         cursor += 1
+    core.pc = pc
     if cursor > first:
-        end_streak(chip, core, cursor, tally)
+        finish_streak(chip, core, cursor, tally)
 
 
 @inlined
-def _hits_tlb(core: Core, fetched: bool, address: int) -> bool:
+def hits_tlb(core: Core, purpose: int, virtual: int) -> bool:
     """A hit on the latest page of a set changes nothing, and is much the commonest."""
     mmu = core.mmu
-    tlb = mmu.instructions if fetched else mmu.data
-    page, table = shift_right(address, mmu.page_shift), tlb.entries
-    # Unless the sets are a power of two this may be the wrong one, which then lacks the page.
-    if unlikely(table.keys[(page & (table.sets - 1)) * table.ways] != page):
-        return is_at_hand(mmu, tlb, address, NEVER)
-    return True
+    tlb = mmu.instructions if purpose == FETCH else mmu.data
+    if not mmu.translates or likely(is_latest(tlb.entries, shift_right(virtual, mmu.page_shift))):
+        return True
+    return is_at_hand(mmu, tlb, virtual, NEVER)
 
 
 @outlined
-def _pass_unfiltered(chip: Chip, core: Core, purpose: int, known: int, cursor: int) -> bool:
-    """`core.pc` has followed the records before `known`. If this one passes, it follows it too."""
+def pass_unfiltered(chip: Chip, core: Core, request: Request, misses_too: bool) -> bool:
     assume(not chip.timed)
+    cache = core.front_end.cache if request.kind == FETCH else core.data
+    if misses_too:
+        return pass_one(chip, core, cache, request, True)
+    return pass_one(chip, core, cache, request, False)
+
+
+@outlined
+def finish_streak(chip: Chip, core: Core, end: int, tally: int) -> None:
+    """The records before `end` have passed the caches."""
+    if core.front_end.predicts:
+        _predict_branches(chip, core, core.records.cursor, end)
+    end_streak(chip, core, end, tally)
+
+
+@inlined
+def _list_branches(core: Core, first: int, end: int) -> int:
+    """Put in `filter.listed` the records that the predictor is told of, and count them."""
+    records, listed, count = core.records, core.filter.listed, 0
+    kinds, instructions, has_registers = records.kind, records.instruction, records.has_registers
+    all_fetches = core.front_end.predictor.sees_instructions
+    for cursor in range(first, end):  # with no test, as the host cannot foresee which they are
+        kind, instruction = kinds[cursor], instructions[cursor] if has_registers else 0
+        listed[count] = cursor
+        count += is_fetch(kind) & (is_any_branch(kind, instruction) | all_fetches)
+    return count
+
+
+@inlined
+def _predict_branches(chip: Chip, core: Core, first: int, end: int) -> None:
     records, pc = core.records, core.pc
-    cache = core.front_end.cache if purpose == FETCH else core.data
-    request = request_for(purpose, records.address[cursor], int(records.size[cursor]), 0)
-    core.pc = pc_at(core, known, cursor)
-    if core.filter.takes_misses:
-        passed = pass_one(chip, core, cache, request, True)
-    else:
-        passed = pass_one(chip, core, cache, request, False)
-    core.pc = core.pc if passed else pc
-    return passed
+    count, following = _list_branches(core, first, end), first
+    for each in range(count + 1):
+        if core.front_end.branch:
+            target = 0
+            if records.has_registers:
+                while following < end and not is_fetch(records.kind[following]):
+                    following += 1
+                if following == end:  # the next fetch will give its target
+                    break
+                target = records.virtual[following]
+            check_branch(chip, core, target)
+        if each < count:
+            cursor = core.filter.listed[each]
+            core.pc, following = records.virtual[cursor], cursor + 1
+            instruction = int(records.instruction[cursor]) if records.has_registers else 0
+            note_branch(core, records.kind[cursor], instruction)
+    core.pc = pc
 
 
-@inlined
-def _predict(chip: Chip, core: Core, kind: int, cursor: int) -> None:
-    records, front_end = core.records, core.front_end
-    instruction = int(records.instruction[cursor]) if records.has_registers else 0
-    branches = is_branch(kind) | (instruction >> BRANCH_SHIFT & FIELD_MASK != 0)
-    is_told = branches | (front_end.branch != 0) | front_end.predictor.sees_instructions
-    if is_fetch(kind) & is_told:  # one test, as the host cannot foresee which records are fetches
-        core.pc = records.virtual[cursor]
-        if front_end.branch:
-            _check(chip, core, core.pc)
-        if note_branch(core, kind, instruction) and not records.has_registers:
-            _check(chip, core, 0)
-
-
-@inlined
-def _check(chip: Chip, core: Core, following: int) -> None:
-    verdict = check_prediction(core, following)
-    if unlikely(core.profiler.active) and verdict != RIGHT:
+@outlined
+def check_branch(chip: Chip, core: Core, following: int) -> None:
+    if unlikely(check_prediction(core, following) != RIGHT) and core.profiler.active:
         charge_misprediction(chip, core)
