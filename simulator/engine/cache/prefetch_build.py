@@ -29,6 +29,7 @@ def build_unit(
 ) -> PrefetchUnit:
     hooks = prefetcher_hooks(policy, running, settings.checking)
     names, fills = names_used(policy, *HOOKS), MOST_FILLS if hooks["on_fill"].function else 0
+    evictions = hooks["on_evict"].function
     return PrefetchUnit(
         **hooks,
         lookup=Lookup(),
@@ -47,6 +48,7 @@ def build_unit(
             bursts=np.zeros(UTILISATION_SAMPLES, np.int64),
         ),
         needs_order=policy.needs_hits_in_order,
+        follows_lines=settings.checking or "word" in names or bool(fills or evictions),
         reads_clock=settings.checking or "current_cycle" in names,
         reads_mshrs=settings.checking or "mshr_occupancy" in names,
         reads_dram=settings.checking or "dram_utilisation" in names,

@@ -82,6 +82,7 @@ class PrefetchUnit(Struct):
     meter: Inside[BusMeter]
     needs_order: Final[bool]  # so a pipeline makes no hit ahead of its time
     # What the policy never reads is not worked out.
+    follows_lines: Final[bool]  # their words, fills or evictions
     reads_clock: Final[bool]
     reads_mshrs: Final[bool]
     reads_dram: Final[bool]

@@ -67,7 +67,7 @@ def _tell_branch(chip: Chip, cache: Cache) -> None:
         call_hook(unit.on_branch, branch)
 
 
-@compiled
+@inlined
 def _brief(chip: Chip, cache: Cache, line: int, time: int) -> None:
     """Write down what a hook about this line may read."""
     queue, unit = cache.prefetch_queue, cache.prefetch_queue.unit
@@ -75,7 +75,13 @@ def _brief(chip: Chip, cache: Cache, line: int, time: int) -> None:
     unit.port[port.QUEUE_SIZE], unit.port[port.MSHRS] = queue.size, cache.mshrs.count
     unit.port[port.FIRST_LINE] = line & ~queue.page_mask if queue.page_mask != NONE else -NEVER - 1
     unit.port[port.LAST_LINE] = line | queue.page_mask if queue.page_mask != NONE else NEVER
-    time = known_time(chip, chip.cores[cache.core], time)
+    if unit.reads_clock | unit.reads_mshrs | unit.reads_dram:
+        _take_readings(chip, cache, line, known_time(chip, chip.cores[cache.core], time))
+
+
+@outlined
+def _take_readings(chip: Chip, cache: Cache, line: int, time: int) -> None:
+    unit = cache.prefetch_queue.unit
     if unit.reads_clock:
         unit.port[port.CYCLE] = max(unit.port[port.CYCLE], cycle_at(cache.clock, time))
     if unit.reads_mshrs:
@@ -122,16 +128,25 @@ def note_use(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -
         log_event(chip, cache, LATE, request)
 
 
-@outlined
+@inlined
 def note_fill(
     chip: Chip, cache: Cache, request: Request, slot: int, victim: tuple[int, int]
 ) -> None:
     """A miss, whose look-up ended at the request's time, has put its line in a victim's slot."""
-    core, own = chip.cores[cache.core], is_own_prefetch(request)
-    if victim[0] != NONE:
-        _note_eviction(chip, cache, slot, victim, request.time)
-    cache.lines[slot, PREFETCHER] = 1 + core.prefetching.level if own else 0
-    own &= core.prefetching.level == cache.level
+    core, unused = chip.cores[cache.core], cache.lines[slot, PREFETCHER] * (victim[0] != NONE)
+    if unused:
+        core.caches[unused - 1].prefetch_queue.useless += 1
+    is_heard = cache.watched != 0 or (cache.prefetches and cache.prefetch_queue.unit.follows_lines)
+    if unlikely(is_heard) and victim[0] != NONE:
+        _tell_eviction(chip, cache, slot, victim, request.time)
+    cache.lines[slot, PREFETCHER] = (1 + core.prefetching.level) * is_own_prefetch(request)
+    if unlikely(is_heard):
+        _await_fill(chip, cache, request, slot)
+
+
+@outlined
+def _await_fill(chip: Chip, cache: Cache, request: Request, slot: int) -> None:
+    core, own = chip.cores[cache.core], cache.lines[slot, PREFETCHER] == 1 + cache.level
     if cache.prefetches:
         cache.prefetch_queue.unit.words[slot] = core.prefetching.word if own else 0
     if request.kind == WRITEBACK:
@@ -156,11 +171,9 @@ def note_fill(
             wake_queue(chip, cache, arrival)
 
 
-@inlined
-def _note_eviction(chip: Chip, cache: Cache, slot: int, victim: tuple[int, int], time: int) -> None:
+@outlined
+def _tell_eviction(chip: Chip, cache: Cache, slot: int, victim: tuple[int, int], time: int) -> None:
     (line, asid), prefetcher = victim, cache.lines[slot, PREFETCHER]
-    if prefetcher:
-        chip.cores[cache.core].caches[prefetcher - 1].prefetch_queue.useless += 1
     if unlikely(cache.watched & EVICTED):
         kind, size = PREFETCH if prefetcher else READ, 1 << cache.line_shift
         log_event(chip, cache, EVICTED, Request(kind, line * size, size, 0, 0))

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simulator import Event, InputError, Machine, PolicyError, Simulation, simulate
-from simulator.plugins import PREFETCH, READ, BranchKind, Kind, Prefetcher
+from simulator.plugins import PREFETCH, READ, BranchKind, Kind, Prefetcher, counter
 from tests.policies.helpers import LINE, cache, trace
 from traces import from_arrays, open_trace
 
@@ -281,3 +281,18 @@ def test_pausing_and_watching_change_nothing_and_every_request_is_accounted_for(
             for name in ("requested", "dropped", "issued", "useful", "useless")
         )
         assert useful + useless <= issued <= requested - dropped and requested > 0
+
+
+class Numbering(Prefetcher):
+    """It has no hook for fills, and still gets its words back."""
+
+    returned = counter()
+
+    def on_access(self, access):
+        self.returned += access.word
+        self.prefetch(access.line + 1, word=access.line + 1)
+
+
+def test_a_compiled_prefetcher_gets_its_words_back():
+    stats = simulate(trace([0, 1, 2, 3, 3]), BLOCKING.set({"l1.prefetcher": Numbering})).stats
+    assert stats["l1.prefetcher.returned"] == 1 + 2 + 3
