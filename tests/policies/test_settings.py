@@ -17,6 +17,7 @@ CACHE_POLICIES = {
         "drrip": {"bits": 1, "throttle": 2, "leaders": 4, "adjacent": True, "selector_bits": 1},
         "ship": {"bits": 1, "signature_bits": 1},
         "hawkeye": {"sampled_sets": 1, "history": 1, "signature_bits": 1},
+        "mockingjay": {"sampled_sets": 1, "signature_bits": 1, "bypass": False},
         "belady": {"bypass": True},
     },
     "prefetcher": {
