@@ -25,7 +25,9 @@ def build_pipeline(machine: Machine, traits: Traits, l1_latency: int) -> state.P
     core, known = machine.core, traits.registers
     independent = not (known or traits.dependences)
     uop_cache, load_ports = (0, 0) if independent else (core.uop_cache, core.load_ports or 0)
-    entries = _ring(core.reorder_buffer + core.load_queue + core.store_buffer + 2)
+    # Without registers, an instruction's accesses have entries beside its own.
+    beside = core.load_queue + core.store_buffer if traits.fetches and not known else 0
+    entries = _ring(core.reorder_buffer + beside + 2)
     loads, stores = _ring(core.load_queue - 1), _ring(core.store_buffer - 1)
     accesses = Rows(
         state.MemoryAccess, loads + stores + 1 + (machine.tlb.walkers if machine.tlb else 0)

@@ -102,6 +102,7 @@ class Scheduler(Struct):
     units: Vector[np.int64]  # by class of instruction, and then for loads
     calendars: Vector[np.int64]  # for each of those and then for all: a cycle, above its count
     issued: Vector[np.int64]  # by entry: the cycle in which it executes, or UNKNOWN
+    oldest: int = 0  # all before this entry have executed
     room: int = 0  # at least so many places are free
 
 

@@ -20,7 +20,14 @@ from simulator.engine.clock import NEVER, cycle_at, time_of
 from simulator.engine.core.pipeline.blame import blame
 from simulator.engine.core.pipeline.issue import handle_event, store_number
 from simulator.engine.core.pipeline.rename import close_entry
-from simulator.engine.core.pipeline.state import UNKNOWN, cause_of, cycle_of, next_event, stamp
+from simulator.engine.core.pipeline.state import (
+    UNKNOWN,
+    Pipeline,
+    cause_of,
+    cycle_of,
+    next_event,
+    stamp,
+)
 from simulator.engine.core.state import EXECUTING, STORING, Core, now, record_size
 from simulator.plugins.replacement import READ
 
@@ -150,16 +157,31 @@ def wait_to_decide(chip: Chip, core: Core) -> int:
     return YIELDED
 
 
+@inlined
+def _count_waiting(pipeline: Pipeline, cycle: int) -> tuple[int, int]:
+    """How many entries execute after a cycle, and when the first of them does."""
+    scheduler, mask = pipeline.scheduler, pipeline.mask
+    oldest = max(scheduler.oldest, pipeline.oldest)
+    while oldest < pipeline.count and scheduler.issued[oldest & mask] <= cycle:
+        oldest += 1
+    scheduler.oldest, waiting, first = oldest, 0, UNKNOWN
+    while oldest < pipeline.count:  # up to the ring's end at a time, which the host vectorises
+        start = oldest & mask
+        length = min(pipeline.count - oldest, mask + 1 - start)
+        for index in range(start, start + length):
+            issued = scheduler.issued[index]
+            waiting += issued > cycle
+            first = min(first, issued if issued > cycle else UNKNOWN)
+        oldest += length
+    return waiting, first
+
+
 @outlined
 def wait_for_scheduler(chip: Chip, core: Core) -> int:
     """Until fewer entries than it holds have yet to execute."""
     scheduler = core.pipeline.scheduler
     while True:
-        waiting, first, cycle = 0, UNKNOWN, core.cycle - (core.free_slots > 0)
-        for index in range(len(scheduler.issued)):
-            issued = scheduler.issued[index]
-            waiting += issued > cycle
-            first = min(first, issued if issued > cycle else UNKNOWN)
+        waiting, first = _count_waiting(core.pipeline, core.cycle - (core.free_slots > 0))
         scheduler.room = scheduler.size - waiting
         if scheduler.room > 0:
             return PROCEED
