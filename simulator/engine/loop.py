@@ -1,7 +1,7 @@
 """The inner loop: cores and DRAM take turns in time order, until Python is needed."""
 
 from simulator.compiler import NONE, compiled, inlined
-from simulator.engine.cache.prefetch_queue import wake_queues
+from simulator.engine.cache.prefetch.queue import wake_queues
 from simulator.engine.chip import (
     AT_PAUSE,
     AT_REST,

@@ -3,7 +3,7 @@
 from simulator.compiler import NONE, inlined, outlined, preload
 from simulator.engine import timeline as actions
 from simulator.engine.cache.mshrs import enter_bank
-from simulator.engine.cache.prefetch_requests import wake_queue
+from simulator.engine.cache.prefetch.requests import wake_queue
 from simulator.engine.chip import Chip, log_finished, wake
 from simulator.engine.clock import cycle_at
 from simulator.engine.core.loadstore import count_load

@@ -9,7 +9,7 @@ from simulator.engine.cache import hierarchy
 from simulator.engine.cache.hits import has_arrived, settle
 from simulator.engine.cache.inclusion import back_invalidate
 from simulator.engine.cache.mshrs import after_lookup, choose_mshr
-from simulator.engine.cache.prefetcher import note_fill, note_use, train
+from simulator.engine.cache.prefetch.hooks import note_fill, note_use, train
 from simulator.engine.cache.state import (
     CONTENDED,
     FROM_OTHER_CORE,

@@ -3,7 +3,7 @@
 from simulator.compiler import NONE, outlined, shift_right
 from simulator.engine.cache.controller import write_back
 from simulator.engine.cache.inclusion import back_invalidate
-from simulator.engine.cache.prefetch_queue import issue_prefetches
+from simulator.engine.cache.prefetch.queue import issue_prefetches
 from simulator.engine.cache.state import STATE, change_state, slot_of
 from simulator.engine.chip import Chip
 from simulator.engine.coherence.protocol import CLEAN, INVALID, WRITE_BACK, does, next_state

@@ -16,7 +16,7 @@ from simulator.compiler import (
     shift_right,
     typed_tuple,
 )
-from simulator.engine.cache.prefetch_state import PrefetchQueue
+from simulator.engine.cache.prefetch.state import PrefetchQueue
 from simulator.engine.cache.tags import TagArray, find, remove, set_of
 from simulator.engine.clock import Clock
 from simulator.engine.coherence.protocol import EXCLUSIVE, INVALID, MODIFIED

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from simulator.compiler import ABSENT, NONE
 from simulator.compiler.hooks import Hook
-from simulator.engine.cache.prefetch_build import build_queue, build_unit
+from simulator.engine.cache.prefetch.build import build_queue, build_unit
 from simulator.engine.cache.state import (
     Banks,
     Cache,

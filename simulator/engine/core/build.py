@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from simulator.compiler import ABSENT, Rows
-from simulator.engine.cache.prefetch_state import Prefetching
+from simulator.engine.cache.prefetch.state import Prefetching
 from simulator.engine.cache.wiring import Wiring, zeros
 from simulator.engine.core import state
 from simulator.engine.core.pipeline.build import build_pipeline

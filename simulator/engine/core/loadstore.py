@@ -2,7 +2,7 @@
 
 from simulator.compiler import NONE, add_row, inlined, outlined, shift_right, unlikely
 from simulator.engine.cache.hierarchy import access
-from simulator.engine.cache.prefetch_queue import issue_prefetches
+from simulator.engine.cache.prefetch.queue import issue_prefetches
 from simulator.engine.cache.state import FROM_L1, Cache, Reply, Request, request_for
 from simulator.engine.chip import MOST_EFFORT, Chip, log_when_done, look_ahead
 from simulator.engine.clock import NEVER, cycle_at

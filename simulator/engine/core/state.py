@@ -22,7 +22,7 @@ from simulator.compiler import (
     unlikely,
 )
 from simulator.compiler.hooks import Hook
-from simulator.engine.cache.prefetch_state import Prefetching
+from simulator.engine.cache.prefetch.state import Prefetching
 from simulator.engine.cache.state import FROM_MEMORY, Cache
 from simulator.engine.clock import NEVER, Clock, time_of
 from simulator.engine.core.pipeline.state import Pipeline

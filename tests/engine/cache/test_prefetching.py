@@ -135,10 +135,11 @@ def test_a_prefetch_from_a_fill_leaves_when_the_line_arrives():
 
 def test_a_prefetch_may_fill_a_lower_level():
     machine = BLOCKING.set({"l2": cache(16, 8, latency=10)})
-    wanted = {("access", 0): [(1, 1, 5), (2, 9, 6)]}
+    wanted = {("access", 0): [(1, 1, 5), (2, 9, 6), (2, 1)]}
     stats, _ = probe(spaced([0, 1], 100), machine, wanted)
     assert (stats["l1.misses"], stats["l2.misses"], stats["memory.reads"]) == (2, 1, 3)
     assert (stats["l1.prefetches_issued"], stats["l1.prefetches_useful"]) == (2, 1)
+    assert (stats["l2.prefetch_lookups"], stats["l2.prefetch_misses"]) == (3, 2)
     assert (stats["l1.prefetch_coverage"], stats["l2.prefetch_coverage"]) == (0, 0.5)
     with pytest.raises(PolicyError, match="level above"):
         probe(trace([0]), machine, {("access", 0): [(1, -1)]})

@@ -6,7 +6,7 @@ Each function returns the stamp at which the access is done, or UNKNOWN if it is
 from simulator.compiler import NONE, compiled, inlined, outlined, shift_right, unlikely
 from simulator.engine.cache.hits import has_arrived, settle, stays_in_l1
 from simulator.engine.cache.mshrs import soonest_mshr
-from simulator.engine.cache.prefetch_queue import resume_after_walk, tell_early_hit
+from simulator.engine.cache.prefetch.queue import resume_after_walk, tell_early_hit
 from simulator.engine.cache.state import (
     FROM_L1,
     PREFETCHER,

@@ -5,8 +5,8 @@ So fills are kept until a look-up comes that is later than they are.
 """
 
 from simulator.compiler import NONE, call_hook, compiled, inlined, outlined, shift_right, unlikely
-from simulator.engine.cache.prefetch_requests import known_time, take_requests, wake_queue
-from simulator.engine.cache.prefetch_state import SAMPLE_CYCLES, UTILISATION_SAMPLES, BusMeter
+from simulator.engine.cache.prefetch.requests import known_time, take_requests, wake_queue
+from simulator.engine.cache.prefetch.state import SAMPLE_CYCLES, UTILISATION_SAMPLES, BusMeter
 from simulator.engine.cache.state import PREFETCHER, Cache, Request, bank_of, is_own_prefetch
 from simulator.engine.chip import Chip, log_event, log_when_done
 from simulator.engine.clock import NEVER, cycle_at
@@ -39,6 +39,7 @@ def train(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> N
     lookup.hit = slot != NONE
     lookup.in_flight = slot >= 0 and _is_in_flight(chip, cache, slot, time)
     lookup.prefetched = slot >= 0 and cache.lines[slot, PREFETCHER] == 1 + cache.level
+    lookup.prefetched &= not is_own_prefetch(request)
     lookup.word = unit.words[slot] if lookup.prefetched else 0
     if request.kind == PREFETCH:
         lookup.word = core.prefetching.word
@@ -115,7 +116,7 @@ def _utilisation(meter: BusMeter, dram: Dram, time: int) -> int:
 @outlined
 def note_use(chip: Chip, cache: Cache, request: Request, slot: int, time: int) -> None:
     """A look-up has found a prefetched line that had not been used."""
-    if request.kind in (WRITEBACK, WALK):
+    if request.kind in (WRITEBACK, WALK) or is_own_prefetch(request):
         return
     queue = chip.cores[cache.core].caches[cache.lines[slot, PREFETCHER] - 1].prefetch_queue
     late, cache.lines[slot, PREFETCHER] = _is_in_flight(chip, cache, slot, time), 0

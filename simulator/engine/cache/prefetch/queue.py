@@ -7,9 +7,9 @@ own in the engine's loop.
 from simulator.compiler import NONE, inlined, outlined, shift_right
 from simulator.engine.cache.hierarchy import access_line
 from simulator.engine.cache.mshrs import soonest_mshr
-from simulator.engine.cache.prefetch_requests import retry_translations, wake_queue
-from simulator.engine.cache.prefetch_state import Prefetch
-from simulator.engine.cache.prefetcher import EARLY_HIT, tell_fills, train
+from simulator.engine.cache.prefetch.hooks import EARLY_HIT, tell_fills, train
+from simulator.engine.cache.prefetch.requests import retry_translations, wake_queue
+from simulator.engine.cache.prefetch.state import Prefetch
 from simulator.engine.cache.state import Cache, Request, describe, request_for, slot_of
 from simulator.engine.cache.tags import note_hit, set_of
 from simulator.engine.chip import Chip, look_ahead
@@ -85,12 +85,16 @@ def _drain(chip: Chip, core: Core, cache: Cache, time: int) -> None:
     while backlog.head < end and not waits:
         request = backlog.ring[backlog.head & (len(backlog.ring) - 1)]
         target = _target(cache, request.below)
-        if _is_present(cache, request) or (request.below and _holds(target, request.address)):
+        if _is_present(cache, request):
             backlog.head += 1
-        elif chip.timed and (_demands_wait(core, target) or _lacks_mshr(chip, cache, target, time)):
-            waits = True
-        else:
+            continue
+        # A lower level is asked even for a line that it has, so its policy cannot move its input.
+        misses = not (request.below and _holds(target, request.address))
+        if chip.timed and misses:
+            waits = _demands_wait(core, target) or _lacks_mshr(chip, cache, target, time)
+        if not waits:
             backlog.head += 1
+            cache.prefetch_queue.issued += misses
             _send(chip, cache, target, request, max(time, request.translated))
     # Behind a demand, it is looked at again when that leaves.
     again = waits and _demands_wait(core, cache)
@@ -149,7 +153,6 @@ def _lacks_mshr(chip: Chip, cache: Cache, target: Cache, time: int) -> bool:
 @inlined
 def _send(chip: Chip, cache: Cache, target: Cache, request: Prefetch, time: int) -> None:
     core = chip.cores[cache.core]
-    cache.prefetch_queue.issued += 1
     chip.effort += 1
     if chip.timed and target.level != cache.level:
         time = delay(chip.timeline, time, cache.latency * cache.clock.period)

@@ -1,7 +1,7 @@
 """A prefetch's way into the queue: from the hook that asked for it, through the TLBs."""
 
 from simulator.compiler import NONE, compiled, inlined, outlined, shift_right, unlikely
-from simulator.engine.cache.prefetch_state import Prefetch
+from simulator.engine.cache.prefetch.state import Prefetch
 from simulator.engine.cache.state import Cache, Request
 from simulator.engine.chip import Chip, log_event
 from simulator.engine.clock import cycle_at, time_of

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simulator.compiler import NONE, Rows
-from simulator.engine.cache.prefetch_state import (
+from simulator.engine.cache.prefetch.state import (
     UTILISATION_SAMPLES,
     AwaitedFill,
     Backlog,
