@@ -168,7 +168,7 @@ def test_the_command_line_takes_one(write, archsim, tmp_path):
     path = write(num_cores=2, LLC={"sets": 64})
     (tmp_path / "saved.toml").write_text(archsim("machine", path).out)
     assert Machine.load(tmp_path / "saved.toml") == Machine.load(path)
-    sources = ["gzip-sample"] * 2
+    sources = ["gzip-sample", "gzip-sample", "--run-once"]
     stats = archsim("run", *sources, "--machine", path, "--limit", "100k", "--json").json()["stats"]
     assert stats["dram.reads"] == stats["memory.reads"] > 0
 

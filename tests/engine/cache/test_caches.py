@@ -87,7 +87,7 @@ def test_separate_programs_never_share_a_line():
 def test_a_dirty_line_is_written_back_as_its_own_programs():
     machine = Machine(cores=2, l2=cache(1, 1, shared=True), l3=cache(1, 8))
     writer, reader = Records([("w", A)]), Records([("c", 1000), ("r", B)])
-    stats = simulate([writer, reader], machine).stats
+    stats = simulate([writer, reader], machine, run_once=True).stats
     assert (stats["l3.writebacks_in"], stats["l3.writeback_misses"]) == (1, 0)
 
 
