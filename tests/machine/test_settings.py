@@ -37,7 +37,7 @@ PIPELINE |= {"store_release": "sent", "pc_is_register": True}
 moves(TIME, "core.", PIPELINE, {"core.width": 8})
 moves(TIME, "core.", {"decode_latency": 20}, {"core.uop_cache": 8})
 moves(TIME, "core.", {"shared_ports": True}, {"core.width": 8, "core.load_ports": 1})
-NEED_REGISTERS = {f"core.{key}" for key in [*PIPELINE, "shared_ports"]}
+NEED_REGISTERS = {f"core.{key}" for key in [*PIPELINE, "decode_latency", "shared_ports"]}
 PREDICTOR = {"branch_predictor": "bimodal", "predictor_entries": 2, "history_bits": 1}
 moves("branch_mispredictions", "core.", PREDICTOR)
 moves("dtlb.misses", "tlb.", {"page": "64KiB", "l1_entries": 32, "l1_ways": 8})
@@ -92,7 +92,8 @@ moves(TIME, "dram.", dict.fromkeys(TIMINGS, 200), DRAM)
 moves(TIME, "dram.", {"tWTR_S": 12, "tCCD_S": 8, "tRRD_S": 8, "tCK": "1ns"}, DRAM)
 moves(TIME, "dram.", {"device": "ddr-800", "bus_bits": 16, "BL": 16}, DRAM)
 moves(TIME, "dram.", {"controller_latency": "9ns", "scheduler": "fcfs", "row_hit_cap": 1}, DRAM)
-moves(TIME, "dram.", {"read_queue": 1, "write_buffer": 1, "idle_drain": 0, "bank_queue": 1}, DRAM)
+moves(TIME, "dram.", {"write_buffer": 1, "idle_drain": 0, "bank_queue": 1}, DRAM)
+moves(TIME, "dram.", {"read_queue": 1}, DRAM | {"dram.bank_queue": 1, "tlb": None})
 moves(TIME, "dram.", {"controller": "champsim"}, DRAM)
 moves("dram.refreshes", "dram.", {"refresh": False, "tREFI": 3000}, DRAM)
 CURRENTS = {"IDD0": 70, "IDD2N": 30, "IDD3N": 45, "IDD4R": 200, "IDD4W": 200, "IDD5AB": 300}
