@@ -3,7 +3,13 @@
 import numpy as np
 
 from policies.branch._counters import nudged
+from simulator.compiler import SUMMED, Table, inlined, signed_sum
 from simulator.plugins import Branch, BranchPredictor, counter, register, setting, table
+
+
+@inlined
+def _weigh(weights: Table[np.int8], row: int, inputs: int) -> int:
+    return signed_sum(weights[row], inputs)
 
 
 class Perceptron(BranchPredictor):
@@ -13,26 +19,23 @@ class Perceptron(BranchPredictor):
     history: int = setting(24, "Outcomes that each one weighs", ge=1, le=62)
     weight_bits: int = setting(8, "Width of a weight", ge=2, le=8)
 
-    weights = table(
-        np.int8,
-        (lambda self: self.entries, lambda self: self.history + 1),
-        bits=lambda self: self.weight_bits,
-    )
+    # Rows are padded for `signed_sum`, with weights that stay 0.
+    weights = table(np.int8, lambda self: (self.entries, SUMMED))
     # Each history has the latest outcome lowest. Guesses enter the speculative one at once.
-    resolved = register(bits=lambda self: self.history)
-    speculative = register(bits=lambda self: self.history)
-    inputs = register(bits=0)
-    row = register(bits=0)
-    output = register(bits=0)
+    resolved = register()
+    speculative = register()
+    inputs = register()
+    row = register()
+    output = register()
     trainings = counter()
+
+    def storage_bits(self) -> int:
+        return self.entries * (self.history + 1) * self.weight_bits + 2 * self.history
 
     def predict(self, pc: int) -> bool:
         self.row = (pc & (2**63 - 1)) % self.entries
         self.inputs = inputs = self.speculative << 1 | 1  # the first weight is the bias
-        weights, output = self.weights[self.row], 0
-        for place in range(len(weights)):
-            output += weights[place] if inputs >> place & 1 else -weights[place]
-        self.output = output
+        self.output = output = _weigh(self.weights, self.row, inputs)
         self.speculative = self.extended(self.speculative, output >= 0)
         return output >= 0
 
@@ -48,5 +51,5 @@ class Perceptron(BranchPredictor):
             self.trainings += 1
             weights, bits = self.weights[self.row], self.weight_bits
             agreed = self.inputs if branch.taken else ~self.inputs
-            for place in range(len(weights)):
+            for place in range(self.history + 1):
                 weights[place] = nudged(weights[place], agreed >> place & 1 == 1, bits)

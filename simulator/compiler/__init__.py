@@ -13,6 +13,7 @@ from simulator.compiler.functions import compiled, inlined, outlined
 from simulator.compiler.hooks import call_hook
 from simulator.compiler.intrinsics import (
     LANES,
+    SUMMED,
     assume,
     greatest,
     least,
@@ -22,6 +23,7 @@ from simulator.compiler.intrinsics import (
     preload,
     remainder,
     shift_right,
+    signed_sum,
     trailing_zeros,
     unlikely,
 )
@@ -43,6 +45,7 @@ __all__ = [
     "ABSENT",
     "LANES",
     "NONE",
+    "SUMMED",
     "USED",
     "VALUE",
     "Fixed",
@@ -75,6 +78,7 @@ __all__ = [
     "remove_row",
     "row_of",
     "shift_right",
+    "signed_sum",
     "spread",
     "trailing_zeros",
     "typed_tuple",

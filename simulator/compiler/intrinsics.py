@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from simulator.compiler.structs import size_in_words
 
-LANES = 16
+LANES, SUMMED = 16, 64
 
 
 def _on_integers(emit: Callable[..., Any], count: int) -> Any:
@@ -108,6 +108,24 @@ def matches(_context: Any, array: Any, start: Any, value: Any) -> Any:
         return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), cgutils.intp_t)
 
     return types.int64(array, types.int64, array.dtype), lower
+
+
+@intrinsic
+def signed_sum(_context: Any, array: Any, signs: Any) -> Any:
+    """Of `SUMMED` int8s in a row: element i is added if bit i is set, and otherwise subtracted."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        narrow, wide, bits = (ir.VectorType(ir.IntType(n), SUMMED) for n in (8, 16, 1))
+        packed = builder.load(builder.bitcast(data, narrow.as_pointer()), align=1)
+        values, added = builder.sext(packed, wide), builder.bitcast(arguments[1], bits)
+        terms = builder.select(added, values, builder.sub(wide(None), values))
+        prototype = ir.FunctionType(wide.element, [wide])
+        name = f"llvm.vector.reduce.add.v{SUMMED}i16"
+        reduce = cgutils.get_or_insert_function(builder.module, prototype, name)
+        return builder.sext(builder.call(reduce, [terms]), cgutils.intp_t)
+
+    return types.int64(types.Array(types.int8, 1, "C"), types.int64), lower
 
 
 @intrinsic
