@@ -38,11 +38,18 @@ write-backs and accesses to a line already in flight.
 
 {default}
 
+matmul's L2 misses are conflicts, so they follow the placement. Over ten values of its \
+`randomization` seed, ChampSim's own MPKI runs from 0.18 to 4.28, with a mean of 1.96. Over ten \
+seeds, ours runs from 0.18 to 4.74, with a mean of 1.90.
+
 ### Changes to the machine
 
 The gain in IPC over the default machine, wherever ChampSim's moves by 2% or more.
 
 {gains}
+
+ChampSim frees a place in the reorder buffer a cycle after an instruction completes, and we free it \
+at once. That shows only where a small buffer binds and nothing misses, as in `rob64` on matmul.
 """
 
 
