@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.compiler import Table, Vector, compiled
-from simulator.plugins import MOVES_STACK, STACK_POINTER, Block, Kind, is_fetch
+from simulator.plugins import Kind, is_fetch
 from traces.code import ACCESSES, FIRST, LENGTH, Stretch
+from traces.recording.dataflow import changes_nothing
 from traces.recording.threads import Thread, Threads
-from traces.recording.translations import PAUSE, SYSCALL, Translations
+from traces.recording.translations import Translations
 
 LONGEST_LOOP = 128  # words: a block's number or an address each
 REPEATS = 3
@@ -56,20 +57,6 @@ def _first_store(
     return 0
 
 
-def _changes_nothing(loop: Block) -> bool:
-    """It loads, but keeps nothing for its next round: only another thread can end it."""
-    assert loop.registers is not None and loop.instruction is not None
-    fetches = is_fetch(loop.kind)
-    owners = loop.instruction[fetches][np.cumsum(fetches) - 1]
-    if ((loop.kind == Kind.STORE) & (owners & MOVES_STACK == 0)).any():
-        return False
-    inputs, written = set[int](), set[int]()
-    for registers in loop.registers[fetches].view(np.uint8).reshape(-1, 8).tolist():
-        inputs |= set(registers[:4]) - written
-        written |= set(registers[4:])
-    return bool((loop.kind == Kind.LOAD).any()) and inputs & written <= {0, STACK_POINTER}
-
-
 class Spinning:
     def __init__(self, translations: Translations, threads: Threads) -> None:
         self.code, self.pcs_of, self.threads = translations.code, translations.pcs_of, threads
@@ -92,8 +79,12 @@ class Spinning:
         if stretch is not None:
             loop = next(self.code.expand(stretch))
             pcs = set(loop.address[is_fetch(loop.kind)].tolist())
-            spins = bool(pcs & self.pcs_of[PAUSE]) or _changes_nothing(loop)
-            if yields if pcs & self.pcs_of[SYSCALL] else spins:
+            if pcs & self.pcs_of["syscall"]:
+                spins = yields
+            else:
+                pauses = bool(pcs & self.pcs_of["pause"])
+                spins = pauses or changes_nothing(loop, self.pcs_of["exchange"])
+            if spins:
                 spare = min(repeated - (REPEATS - 2) * length, len(words)) // length * length
                 words, joined = words[: len(words) - spare], joined[: len(joined) - spare]
                 if not in_call:

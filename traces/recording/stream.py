@@ -59,6 +59,7 @@ class Stream:
         # A thread's pthread_t, and the futex that the kernel wakes as it ends.
         self._cloned, self._identities = (0, 0), dict[int, tuple[int, int]]()
         self._ends: dict[int, int] = {}  # each thread's last mark, by its pthread_t
+        self._end_of_main = 0  # it was not cloned, so its pthread_t is the one that is not known
 
     def parts(self) -> Generator[Part | Turns]:
         """Run the program, and stop it after the last window or when the iterator is closed."""
@@ -150,9 +151,11 @@ class Stream:
                 handle, futex = self._identities[key]
                 self._ends[handle] = threads.post(threads.alive[key])
                 threads.wake(threads.alive[key], futex, 1)
+            else:
+                self._end_of_main = threads.post(threads.alive[key])
             self._end(key)
         elif frame == Frame.JOINED:
-            threads.wait(threads.alive[key], [self._ends.pop(value, 0)])
+            threads.wait(threads.alive[key], [self._ends.pop(value, self._end_of_main)])
         elif frame == Frame.SLEEP:
             threads.sleep(threads.alive[key], value)
         elif frame == Frame.WOKEN:

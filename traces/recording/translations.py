@@ -1,6 +1,7 @@
 """From the tool's description of valgrind's translations to records and code blocks."""
 
 import itertools
+import re
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,11 @@ from simulator.plugins import BRANCH_SHIFT, FIELD_MASK, Block, BranchKind, Kind
 from traces.code import COLUMNS, Code
 from traces.recording.tool.protocol import ENCODING_BYTES, Entry, Sync
 
-PAUSE, SYSCALL = b"\xf3\x90", b"\x0f\x05"
+# The instructions that tell a spin from work. An exchange is xchg or cmpxchg, after any prefixes.
+_TELLING = re.compile(
+    rb"(?P<pause>\xf3\x90)|(?P<syscall>\x0f\x05)"
+    rb"|(?P<exchange>[\x40-\x4f\x66\xf0\xf2]*(?:[\x86\x87]|\x0f[\xb0\xb1]))"
+)
 _SYNC_RECORDS = {  # the kind and size of each
     Sync.ACQUIRE: (Kind.ACQUIRE, 0),
     Sync.SHARE: (Kind.ACQUIRE, 1),
@@ -26,7 +31,7 @@ class Translations:
         from traces.recording.x86 import Decoder
 
         self.code, self._decode = Code(), Decoder()
-        self.pcs_of: dict[bytes, set[int]] = {PAUSE: set(), SYSCALL: set()}
+        self.pcs_of = {name: set[int]() for name in _TELLING.groupindex}
         columns = {name: np.zeros(len(Sync), dtype) for name, dtype in COLUMNS.items()}
         columns["kind"][:], columns["size"][:] = zip(*map(_SYNC_RECORDS.get, Sync), strict=True)
         self.code.add_records(Block(**columns))
@@ -59,8 +64,9 @@ class Translations:
         instruction = (instruction * fetches).astype(np.uint8)
         conditional = instruction >> BRANCH_SHIFT & FIELD_MASK == BranchKind.CONDITIONAL
         kind[conditional] = Kind.BRANCH_NOT_TAKEN
-        for encoding, pcs in self.pcs_of.items():
-            starts = entries["encoding"][:, : len(encoding)] == np.frombuffer(encoding, np.uint8)
-            pcs.update(entries["address"][starts.all(axis=1)].tolist())
+        pcs = entries["address"][fetches].tolist()
+        for pc, found in zip(pcs, map(_TELLING.match, encodings), strict=True):
+            if found and found.lastgroup:
+                self.pcs_of[found.lastgroup].add(pc)
         size = entries["size"].astype(np.uint16)
         return Block(kind, entries["address"], size, registers=registers, instruction=instruction)

@@ -29,6 +29,7 @@ pthread_cond_t c = PTHREAD_COND_INITIALIZER;
 pthread_rwlock_t rw = PTHREAD_RWLOCK_INITIALIZER;
 pthread_barrier_t b; pthread_spinlock_t s; sem_t sem; pthread_t ids[64];
 volatile int flag;
+int is_set(void) { return flag; }
 #define HOLDING(m, ...) { pthread_mutex_lock(&m); __VA_ARGS__; pthread_mutex_unlock(&m); }
 void each(long id);
 void *start(void *id) { each((long) id); return 0; }
@@ -99,6 +100,7 @@ WAKE_UPS = {
     "semaphore": ("sem_post(&sem);", "sem_wait(&sem);"),
     "spin": ("flag = 1;", "while (!flag);"),
     "pause": ("flag = 1;", 'for (long n = 0; !flag; n++) __asm__ volatile("pause" : "+r"(n));'),
+    "call": ("flag = 1;", "int (*volatile ask)(void) = is_set; while (!ask());"),
     "yield": ("flag = 1;", "while (!flag) sched_yield();"),
 }
 
@@ -126,6 +128,9 @@ def test_each_signal_wakes_one_sleeper(trace):
         ("pthread_rwlock_wrlock(&rw); work(M); pthread_rwlock_unlock(&rw);", 4),
         ("pthread_rwlock_rdlock(&rw); work(M); pthread_rwlock_unlock(&rw);", 1),
         ("while (pthread_mutex_trylock(&m)) sched_yield(); work(M); pthread_mutex_unlock(&m);", 4),
+        ("while (pthread_mutex_trylock(&m)); work(M); pthread_mutex_unlock(&m);", 4),
+        ("while (__sync_lock_test_and_set(&flag, 1)); work(M); flag = 0;", 4),
+        ("while (!__sync_bool_compare_and_swap(&flag, 0, 1)); work(M); flag = 0;", 4),
     ],
 )
 def test_other_locks(trace, section, time):
@@ -145,6 +150,28 @@ def test_loops_that_only_look_like_spins_are_work(trace):
     long sum = 0; for (int n = 0; n < M; n++) sum += flag; flag = sum;"""
     one, two = (summarise(trace(each, f"team({n});")).stats for n in (1, 2))
     assert two["loads"] - one["loads"] == pytest.approx(3 * 250_000, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("loop", "stores"),
+    [
+        ("while (__sync_fetch_and_add(&flag, 1) < M);", 1),
+        ("for (int n; (n = flag) < M;) __sync_bool_compare_and_swap(&flag, n, n + 1);", 1),
+        ("for (int n; (n = flag) < M;) __sync_lock_test_and_set(&flag, n + 1);", 1),
+        # The count is in a register that is saved on the stack, and used meanwhile.
+        (
+            r"""__asm__ volatile("1: push %0; xor %0, %0; pop %0; dec %0; jnz 1b"
+            : "=r"(id) : "0"((long) M));""",
+            1,
+        ),
+        # It shares a word with a constant.
+        ("volatile struct { short a, b; } s = {}; while (s.a++ != 25000) s.b = 0;", 0.2),
+    ],
+    ids=["add", "compare", "exchange", "saved", "packed"],
+)
+def test_so_are_loops_that_count_through_memory(trace, loop, stores):
+    source = trace(f"if (id) {{ {loop} }}")
+    assert summarise(source).per_thread[1]["stores"] == pytest.approx(stores * 250_000, abs=500)
 
 
 def test_mutexes_that_a_replay_takes_in_a_fatal_order(trace):
@@ -224,6 +251,13 @@ def test_threads_may_outlive_the_first_or_be_cancelled(trace):
     result = simulate(source)
     assert source.threads == 3 and not result.notes
     assert result.per_core[2]["instructions"] == pytest.approx(MILLION, rel=0.01)
+
+
+def test_the_first_thread_may_be_joined(trace):
+    each = "pthread_join(ids[0], 0); work(M);"
+    main = """ids[0] = pthread_self(); pthread_create(ids + 1, 0, start, 0);
+    work(2 * M); syscall(60, 0);"""  # exit, without pthread_exit's long unwinding
+    assert cycles(trace(each, main)) == millions(3)
 
 
 def test_a_thread_may_replace_the_program(trace):
