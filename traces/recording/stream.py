@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from simulator import InputError
 from simulator.plugins import Turns
-from traces.code import Part
+from traces.code import Part, Stretch
 from traces.recording.process import Message, Valgrind
 from traces.recording.selection import Cutter
 from traces.recording.spinning import Spinning
@@ -55,6 +55,7 @@ class Stream:
         self._pieces: list[NDArray[np.uint8]] = []
         self._runs: list[Message] = []  # of one thread
         self._latest = MAIN_THREAD
+        self._holding: list[int] = []  # mutexes that were taken in a gap before the next run
         self._seen: set[Frame] = set()
         # A thread's pthread_t, and the futex that the kernel wakes as it ends.
         self._cloned, self._identities = (0, 0), dict[int, tuple[int, int]]()
@@ -123,11 +124,21 @@ class Stream:
             words = self._spinning.trim(thread, words, yields, runs[-1].in_call)
         if (stretch := self.code.parse(words)) is None:
             raise InputError(f"the recording of {self._name} names code that does not exist")
+        if self._holding:
+            stretch = self._with_mutexes(stretch)
         for part in self._cutter.cut(stretch):
             if part is None:
                 self.threads.release_all()
             else:
                 self._spinning.run(thread, part)
+
+    def _with_mutexes(self, stretch: Stretch) -> Stretch:
+        """They are taken after its first code block, so as to belong to the same turn."""
+        mutexes, self._holding = np.array(self._holding), []
+        blocks = np.where(mutexes < 0, Sync.SHARE, Sync.ACQUIRE).astype(np.uint32)
+        first, rest = self.code.split(stretch, 1)
+        taken = Stretch(blocks, abs(mutexes).astype(np.uint64))
+        return Stretch(*map(np.concatenate, zip(first, taken, rest, strict=True)))
 
     def _follow(self, message: Message) -> None:
         frame, key, value, threads = message.frame, message.thread, message.value, self.threads
@@ -141,6 +152,10 @@ class Stream:
             self._cutter.position = value
         elif frame == Frame.GAP:
             threads.release_all()
+            self._spinning.forget(threads.alive[key])  # or its calls would look like a loop
+        elif frame == Frame.HOLDING:
+            if abs(value) not in threads.alive[key].held:
+                self._holding.append(value)
         elif frame == Frame.SYSTEM_CALL:
             self._system_call(message)
         elif frame == Frame.CREATE:

@@ -236,6 +236,26 @@ def test_a_function_takes_in_the_threads_that_run_meanwhile(trace):
     assert cycles(source) == millions(1)
 
 
+@pytest.mark.parametrize(
+    ("section", "time"),
+    [
+        ("HOLDING(m, work(M / 10)) sched_yield();", 4),
+        ("pthread_rwlock_rdlock(&rw); work(M / 10); pthread_rwlock_unlock(&rw);", 1),
+        ("HOLDING(m, flag++) work(M / 10);", 1),
+    ],
+    ids=["mutex", "readers", "released"],
+)
+def test_a_function_keeps_the_mutexes_that_it_is_called_with(trace, section, time):
+    source = trace(f"for (int n = 0; n < 10; n++) {{ {section} }}", "team(4);", function="work")
+    assert cycles(source) == millions(time)
+    assert cycles(source, 1) == millions(4)
+
+
+def test_calls_of_a_function_are_not_a_spin(trace):
+    each = "int (*volatile ask)(void) = is_set; if (id) for (int n = 0; n < 100; n++) ask();"
+    assert summarise(trace(each, function="is_set")).stats["loads"] == 2 * 100  # flag, and `ret`
+
+
 def test_a_crash_leaves_every_thread(trace, caplog):
     source = trace("work(M); pthread_barrier_wait(&b); if (id == 1) abort(); pause();", "team(3);")
     assert f"signal {signal.SIGABRT.value}" in caplog.text

@@ -255,7 +255,7 @@ def on_thread_exit(number: int) -> int:
     if state().threaded:
         _switch_to(number)
         leave_function()
-        thread().call_sp = 0
+        thread().call_sp = thread().held[:] = 0
         send_event(Frame.EXIT.value, 0)
     return 0
 

@@ -13,6 +13,7 @@ from simulator.compiler.freestanding import address_of, call, native, text, view
 from traces.recording.tool.headers import Registers
 from traces.recording.tool.output import (
     BYTE,
+    HELD_AT_ENTRY,
     NAME_BYTES,
     WORD,
     add_sync,
@@ -122,6 +123,9 @@ def on_call(role: int) -> int:
             run_bytes().value = state().kept
         own.function_sp = _registers().guest_RSP
         state().inside += 1
+        for place in range(HELD_AT_ENTRY):
+            if own.held[place]:
+                send_event(Frame.HOLDING.value, own.held[place])
     if kind and state().threaded and not own.call_sp:
         registers = _registers()
         own.call, own.call_sp = kind, registers.guest_RSP

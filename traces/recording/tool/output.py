@@ -14,12 +14,14 @@ from traces.recording.tool.protocol import (
     PROGRESS,
     SPAN,
     Frame,
+    Sync,
 )
 
 WORD_BYTES = 8
 RUN_FULL = 2**18  # bytes; a power of two, so that translated code tests one bit
 ENTRIES_FULL = 4096
 NAME_BYTES = 1024
+HELD_AT_ENTRY = 8  # mutexes, as a thread enters the chosen function
 HEADER_BYTES, ENTRY_BYTES, MAPPING_BYTES = HEADER.itemsize, ENTRY.itemsize, MAPPING.itemsize
 
 BYTE, WORD = np.dtype([("value", "u1")]), np.dtype([("value", "<i8")])
@@ -42,7 +44,11 @@ STATE = np.dtype(
     ]
 )
 # The synchronising call that a thread is in; the stack pointers as that and the function began.
-THREAD = np.dtype([(name, "<i8") for name in ("call", "argument", "call_sp", "function_sp")])
+# Then its mutexes, as `Frame.HOLDING` has them; a free place has 0.
+THREAD = np.dtype(
+    [(name, "<i8") for name in ("call", "argument", "call_sp", "function_sp")]
+    + [("held", "<i8", HELD_AT_ENTRY)]
+)
 THREAD_BYTES = THREAD.itemsize
 # The size of each zeroed variable, by its name for `address_of`.
 VARIABLES = {
@@ -158,6 +164,19 @@ def add_sync(block: int, mutex: int) -> None:
     place = address_of("run") + run_bytes().value
     view(place, WORD).value, view(place + WORD_BYTES, WORD).value = block, mutex
     run_bytes().value += 2 * WORD_BYTES
+    if state().function:
+        _note_held(block, mutex)
+
+
+@native
+def _note_held(block: int, mutex: int) -> None:
+    """What lies outside the chosen function is never sent, so the reader cannot work this out."""
+    held, taken = thread().held, -mutex if block == Sync.SHARE else mutex
+    old, new = (mutex, 0) if block == Sync.RELEASE else (0, taken)
+    for place in range(HELD_AT_ENTRY):
+        if abs(held[place]) == old:
+            held[place] = new
+            return
 
 
 @native

@@ -23,6 +23,7 @@ class Frame(enum.IntEnum):
     WOKEN = 13  # that wait, or a futex call, is over
     SIGNAL = 14  # it signals the condition variable at `value`
     BROADCAST = 15
+    HOLDING = 16  # it enters the chosen function with mutex `value`, or minus that if it is shared
 
 
 class Entry(enum.IntEnum):
