@@ -50,9 +50,12 @@ def changes_nothing(loop: Block, exchanges: Container[int]) -> bool:
 
     `exchanges` are the PCs of xchg and cmpxchg, which store a register whatever they load.
     """
-    if not (loop.kind == Kind.LOAD).any():
-        return False
     instructions, names = _instructions(loop), dict[int, int]()
+    loaded = {place for each in instructions for place in each.loads}
+    stored = {place for each in instructions if not each.moves_stack for place in each.stores}
+    # A store that it never reads is for other threads, whose lines it takes: that is its work.
+    if not loaded or (stored - loaded and not any(each.pc in exchanges for each in instructions)):
+        return False
     for _ in range(ROUNDS):
         before = names.copy()
         for pc, moves_stack, reads, writes, loads, stores in instructions:

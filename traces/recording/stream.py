@@ -137,8 +137,10 @@ class Stream:
         mutexes, self._holding = np.array(self._holding), []
         blocks = np.where(mutexes < 0, Sync.SHARE, Sync.ACQUIRE).astype(np.uint32)
         first, rest = self.code.split(stretch, 1)
-        taken = Stretch(blocks, abs(mutexes).astype(np.uint64))
-        return Stretch(*map(np.concatenate, zip(first, taken, rest, strict=True)))
+        return Stretch(
+            np.concatenate([first.numbers, blocks, rest.numbers]),
+            np.concatenate([first.addresses, abs(mutexes).astype(np.uint64), rest.addresses]),
+        )
 
     def _follow(self, message: Message) -> None:
         frame, key, value, threads = message.frame, message.thread, message.value, self.threads

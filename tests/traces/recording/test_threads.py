@@ -31,6 +31,7 @@ pthread_barrier_t b; pthread_spinlock_t s; sem_t sem; pthread_t ids[64];
 volatile int flag;
 int is_set(void) { return flag; }
 #define HOLDING(m, ...) { pthread_mutex_lock(&m); __VA_ARGS__; pthread_mutex_unlock(&m); }
+#define NAP usleep(100000);  /* so that the others have begun to wait, even on a busy host */
 void each(long id);
 void *start(void *id) { each((long) id); return 0; }
 void team(long n) {
@@ -108,7 +109,7 @@ WAKE_UPS = {
 @pytest.mark.parametrize("name", WAKE_UPS)
 def test_a_wake_up_is_obeyed_and_waiting_is_not_work(trace, name):
     wake, wait = WAKE_UPS[name]
-    each = f"if (id) {{ {wait} work(2 * M); }} else {{ work(2 * M); {wake} work(M); }}"
+    each = f"if (id) {{ {wait} work(2 * M); }} else {{ work(2 * M); NAP {wake} work(M); }}"
     source = trace(each, function="main")
     assert summarise(source).stats["instructions"] == pytest.approx(5 * MILLION, abs=10_000)
     assert cycles(source) == millions(4)
@@ -129,8 +130,8 @@ def test_each_signal_wakes_one_sleeper(trace):
         ("pthread_rwlock_rdlock(&rw); work(M); pthread_rwlock_unlock(&rw);", 1),
         ("while (pthread_mutex_trylock(&m)) sched_yield(); work(M); pthread_mutex_unlock(&m);", 4),
         ("while (pthread_mutex_trylock(&m)); work(M); pthread_mutex_unlock(&m);", 4),
-        ("while (__sync_lock_test_and_set(&flag, 1)); work(M); flag = 0;", 4),
-        ("while (!__sync_bool_compare_and_swap(&flag, 0, 1)); work(M); flag = 0;", 4),
+        ("while (__sync_lock_test_and_set(&flag, 1)); work(M); NAP flag = 0;", 4),
+        ("while (!__sync_bool_compare_and_swap(&flag, 0, 1)); work(M); NAP flag = 0;", 4),
     ],
 )
 def test_other_locks(trace, section, time):
@@ -172,6 +173,11 @@ def test_loops_that_only_look_like_spins_are_work(trace):
 def test_so_are_loops_that_count_through_memory(trace, loop, stores):
     source = trace(f"if (id) {{ {loop} }}")
     assert summarise(source).per_thread[1]["stores"] == pytest.approx(stores * 250_000, abs=500)
+
+
+def test_so_is_storing_until_told_to_stop(trace):
+    each = "if (id) while (!flag) *(volatile char *) lines = 1; else work(4 * M), flag = 1;"
+    assert summarise(trace(each)).per_thread[1]["stores"] > 20_000
 
 
 def test_mutexes_that_a_replay_takes_in_a_fatal_order(trace):
