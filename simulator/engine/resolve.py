@@ -7,7 +7,7 @@ from simulator.engine.cache.prefetch.requests import wake_queue
 from simulator.engine.chip import Chip, log_finished, wake
 from simulator.engine.clock import cycle_at
 from simulator.engine.core.loadstore import count_load
-from simulator.engine.core.pipeline.memory import hear_reply
+from simulator.engine.core.pipeline.events import hear_reply
 from simulator.engine.core.state import now
 from simulator.engine.dram.system import submit
 from simulator.engine.network.mesh import send

@@ -23,13 +23,22 @@ from simulator.records import BRANCH_NOT_TAKEN, is_fetch
 @outlined
 def count_streak(chip: Chip, core: Core, stop: int) -> None:
     """It ends at a miss in a first-level TLB, and wherever a plain streak would."""
-    records, hits, pc = core.records, core.filter, core.pc
-    first = known = cursor = records.cursor  # `core.pc` has followed the records before `known`
-    end, tally = first + safe_length(chip, core, stop), 0
-    while cursor < end and likely(records.kind[cursor] <= BRANCH_NOT_TAKEN):
+    first = core.records.cursor
+    cursor, tally = pass_translated(chip, core, first + safe_length(chip, core, stop), False)
+    if cursor > first:
+        finish_streak(chip, core, cursor, tally)
+
+
+@inlined
+def pass_translated(chip: Chip, core: Core, end: int, timed: bool) -> tuple[int, int]:
+    """Take records through the TLBs and L1. Returns the first that did not pass, and the tally."""
+    records, hits, pc, tally = core.records, core.filter, core.pc, 0
+    known = cursor = records.cursor  # `core.pc` has followed the records before `known`
+    last_kind = FETCH if timed else BRANCH_NOT_TAKEN  # a branch may cost time
+    while cursor < end and likely(records.kind[cursor] <= last_kind):
         purpose = min(records.kind[cursor], FETCH)  # READ and WRITE are as LOAD and STORE
         address, size = records.address[cursor], int(records.size[cursor])
-        if unlikely(not hits_tlb(core, purpose, records.virtual[cursor])):
+        if unlikely(not hits_tlb(core, purpose, records.virtual[cursor], timed)):
             break
         lane = hits.lanes[purpose]
         crossings = crossings_if_passing(hits, lane, address, size)
@@ -41,15 +50,16 @@ def count_streak(chip: Chip, core: Core, stop: int) -> None:
         tally += lane.tally << (CROSSING * crossings)
         cursor += 1
     core.pc = pc
-    if cursor > first:
-        finish_streak(chip, core, cursor, tally)
+    return cursor, tally
 
 
 @inlined
-def hits_tlb(core: Core, purpose: int, virtual: int) -> bool:
-    """A hit on the latest page of a set changes nothing, and is much the commonest."""
+def hits_tlb(core: Core, purpose: int, virtual: int, timed: bool) -> bool:
+    """With no time, a hit on the latest page of a set changes nothing, and is the commonest."""
     mmu = core.mmu
     tlb = mmu.instructions if purpose == FETCH else mmu.data
+    if timed:
+        return is_at_hand(mmu, tlb, virtual, core.cycle - 1)
     if not mmu.translates or likely(is_latest(tlb.entries, shift_right(virtual, mmu.page_shift))):
         return True
     return is_at_hand(mmu, tlb, virtual, NEVER)
@@ -57,9 +67,9 @@ def hits_tlb(core: Core, purpose: int, virtual: int) -> bool:
 
 @outlined
 def pass_unfiltered(chip: Chip, core: Core, request: Request, misses_too: bool) -> bool:
-    assume(not chip.timed)
     cache = core.front_end.cache if request.kind == FETCH else core.data
     if misses_too:
+        assume(not chip.timed)
         return pass_one(chip, core, cache, request, True)
     return pass_one(chip, core, cache, request, False)
 

@@ -136,7 +136,7 @@ def _look_up(chip: Chip, core: Core, plan: Plan) -> tuple[int, int, int]:
 def _pass(chip: Chip, core: Core, purpose: int, row: int, address: int, size: int) -> int:
     """What a record adds to the tally, or 0 if it cannot pass."""
     hits = core.filter
-    if unlikely(address == 0) or unlikely(not hits_tlb(core, purpose, address)):
+    if unlikely(address == 0) or unlikely(not hits_tlb(core, purpose, address, False)):
         return 0
     crossings = crossings_if_passing(hits, hits.lanes[purpose], address, size)
     if likely(crossings != NONE):

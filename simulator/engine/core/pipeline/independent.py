@@ -4,17 +4,14 @@ As in `window.py`, it has no front end and no forwarding, a store goes to L1 as 
 only a slow load takes an entry. So its hits can pass in streaks.
 """
 
-from simulator.compiler import NONE, inlined, likely, outlined, unlikely
-from simulator.engine.cache.state import request_for
+from simulator.compiler import NONE, inlined, outlined
 from simulator.engine.chip import Chip
 from simulator.engine.core.pipeline.issue import start_load, store_number, write
 from simulator.engine.core.pipeline.rename import close_entry, expect_value, open_entry
 from simulator.engine.core.pipeline.state import cycle_of
-from simulator.engine.core.state import Core, pc_at
-from simulator.engine.fastpath.filter import crossings_if_passing
-from simulator.engine.fastpath.streak import CROSSING, LONGEST, end_streak, pass_hit
-from simulator.engine.mmu.tlb import is_at_hand
-from simulator.plugins.replacement import FETCH
+from simulator.engine.core.state import Core
+from simulator.engine.fastpath.counting import pass_translated
+from simulator.engine.fastpath.streak import LONGEST, end_streak
 
 
 @outlined
@@ -67,29 +64,15 @@ def _room(core: Core) -> int:
 @outlined
 def pass_translated_streak(chip: Chip, core: Core, stop: int) -> None:
     """Hits in the TLBs and in L1, up to the next event."""
-    records, hits, mmu, pipeline = core.records, core.filter, core.mmu, core.pipeline
-    queue, fetch = pipeline.queue, pipeline.fetch
+    records, queue, fetch = core.records, core.pipeline.queue, core.pipeline.fetch
     quiet = min(queue.quiet_until - core.cycle - 1, LONGEST) * core.width
     if quiet <= 0 or fetch.waits or fetch.mispredicted != NONE or core.profiler.active:
         return
     close_entry(chip, core)
-    first = known = cursor = records.cursor  # `pc` is that of the record before `known`
-    end = first + min(records.length - first, stop - core.position, quiet, _room(core))
-    tally, pc, loads, stores = 0, core.pc, core.loads.count, core.stores.count
-    while cursor < end and likely(records.kind[cursor] <= FETCH):
-        kind, address, size = records.kind[cursor], records.address[cursor], records.size[cursor]
-        tlb = mmu.instructions if kind == FETCH else mmu.data
-        if unlikely(not is_at_hand(mmu, tlb, records.virtual[cursor], core.cycle - 1)):
-            break
-        crossings = crossings_if_passing(hits, hits.lanes[kind], address, size)
-        if unlikely(crossings == NONE):
-            core.pc, known, crossings = pc_at(core, known, cursor), cursor, 0
-            cache = core.front_end.cache if kind == FETCH else core.data
-            if not pass_hit(chip, core, cache, request_for(kind, address, size, 0)):
-                break
-        tally += hits.lanes[kind].tally << (CROSSING * crossings)
-        cursor += 1
-    core.pc, fetch.block = pc, NONE
+    first, loads, stores = records.cursor, core.loads.count, core.stores.count
+    length = min(records.length - first, stop - core.position, quiet, _room(core))
+    cursor, tally = pass_translated(chip, core, first + length, True)
+    fetch.block = NONE
     if cursor > first:
         end_streak(chip, core, cursor, tally)
         queue.loads += core.loads.count - loads

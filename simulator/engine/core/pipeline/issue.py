@@ -5,7 +5,8 @@ from simulator.engine.cache.state import FROM_L1, request_for
 from simulator.engine.chip import Chip
 from simulator.engine.clock import time_of
 from simulator.engine.core.loadstore import complete
-from simulator.engine.core.pipeline.memory import begin, passes, take_event
+from simulator.engine.core.pipeline.events import take_event
+from simulator.engine.core.pipeline.memory import begin, passes
 from simulator.engine.core.pipeline.state import (
     ALL_UNITS,
     EDGE_BITS,

@@ -1,12 +1,10 @@
-"""An access's way out of the pipeline: through the TLBs, to an MSHR, and into the caches.
+"""An access's way out of the pipeline: a hit is made at once, and any other waits as an event.
 
 Each function returns the stamp at which the access is done, or UNKNOWN if it is still under way.
 """
 
-from simulator.compiler import NONE, compiled, inlined, outlined, shift_right, unlikely
+from simulator.compiler import NONE, compiled, inlined, outlined, unlikely
 from simulator.engine.cache.hits import has_arrived, settle, stays_in_l1
-from simulator.engine.cache.mshrs import soonest_mshr
-from simulator.engine.cache.prefetch.queue import resume_after_walk, tell_early_hit
 from simulator.engine.cache.state import (
     FROM_L1,
     PREFETCHER,
@@ -16,16 +14,13 @@ from simulator.engine.cache.state import (
     is_one_line,
     request_for,
     set_filter,
-    slot_of,
 )
-from simulator.engine.chip import Chip, memory_is_backed_up, reschedule
+from simulator.engine.chip import Chip
 from simulator.engine.clock import cycle_at, time_of
-from simulator.engine.core.loadstore import ask, complete, count_latency, fault_cycles
+from simulator.engine.core.loadstore import ask, complete, count_latency
 from simulator.engine.core.pipeline.state import (
     ARRIVE,
-    END_WALK,
     SEND,
-    SEND_FIRST,
     TELL,
     TRANSLATE,
     UNKNOWN,
@@ -36,19 +31,16 @@ from simulator.engine.core.pipeline.state import (
     stamp,
     take_shared_port,
 )
-from simulator.engine.core.pipeline.walkers import request_walk
 from simulator.engine.core.state import STORING, TRANSLATING, Core
 from simulator.engine.fastpath.filter import count_passed, crossings_if_passing
 from simulator.engine.fastpath.streak import local_slot, may_pass, tell_policy
-from simulator.engine.memory import next_dram_event
 from simulator.engine.mmu.tlb import is_at_hand, translate
-from simulator.engine.mmu.walks import end_walk, entry_address
 from simulator.engine.timeline import REPLY, defer, is_known, to_cycle
 from simulator.plugins.replacement import FETCH, READ, WALK, WRITE
 
 
 @inlined
-def _cache_for(core: Core, kind: int) -> Cache:
+def cache_for(core: Core, kind: int) -> Cache:
     return core.front_end.cache if kind == FETCH else core.data
 
 
@@ -76,7 +68,7 @@ def begin(chip: Chip, core: Core, number: int) -> int:
         tlb = mmu.instructions if access.kind == FETCH else mmu.data
         translated = translate(mmu, tlb, access.virtual, access.start)
         if unlikely(translated == NONE):
-            return _defer(core, number, TRANSLATE, access.start)
+            return defer_access(core, number, TRANSLATE, access.start)
         if translated > access.start:
             replayed = access.kind != FETCH
             access.start = take_shared_port(core.pipeline, translated) if replayed else translated
@@ -85,31 +77,26 @@ def begin(chip: Chip, core: Core, number: int) -> int:
         done = _try_hit(chip, core, number)
         if done != NONE:
             return done if done == UNKNOWN or cause == FROM_L1 else stamp(cycle_of(done), cause)
-    return _defer(core, number, SEND, access.start)
+    return defer_access(core, number, SEND, access.start)
 
 
 @inlined
 def _try_hit(chip: Chip, core: Core, number: int) -> int:
     """NONE if it is not a hit that may be made out of time order."""
     access = core.pipeline.queue.accesses[number]
-    cache, writes = _cache_for(core, access.kind), access.kind == WRITE
+    cache, writes = cache_for(core, access.kind), access.kind == WRITE
     request = request_for(access.kind, access.address, access.size, 0)
-    done = access.start + cache.latency * (not writes)
     crossings = crossings_if_passing(
         core.filter, core.filter.lanes[access.kind], access.address, access.size
     )
     if crossings != NONE:
-        count_passed(core.filter, access.kind, crossings)
-        return stamp(done, FROM_L1)
+        return _count_hit(core, access, cache, crossings)
     if may_pass(cache, request):
         slot = local_slot(chip, cache, request)
         if slot == NONE:
             return NONE
         if has_arrived(chip, core, cache, slot):
-            settle(chip, cache, request, slot, cache.lines[slot, STATE])
-            tell_policy(cache, request, slot, access.pc)
-            count_passed(core.filter, access.kind, 0)
-            return stamp(done, FROM_L1)
+            return _hit_arrived(chip, core, access, cache, slot)
         if is_known(chip.timeline.cells[cache.first_arrival + slot]):
             tell_policy(cache, request, slot, access.pc)
             return _hit_in_flight(chip, core, access, cache, slot)
@@ -117,7 +104,7 @@ def _try_hit(chip: Chip, core: Core, number: int) -> int:
         return _hit_before_telling(chip, core, number, cache)
     elif not stays_in_l1(chip, cache, access.address, access.size, writes, True):
         return NONE
-    return _send(chip, core, number, access.start)
+    return send(chip, core, number, access.start)
 
 
 @inlined
@@ -132,16 +119,27 @@ def _hit_before_telling(chip: Chip, core: Core, number: int, cache: Cache) -> in
     if slot == NONE or cache.lines[slot, PREFETCHER] or not has_arrived(chip, core, cache, slot):
         return NONE
     if cache.hits_unwatched:
-        settle(chip, cache, request, slot, cache.lines[slot, STATE])
-        tell_policy(cache, request, slot, access.pc)
-        count_passed(core.filter, access.kind, 0)
-        done = stamp(access.start + cache.latency * (access.kind != WRITE), FROM_L1)
+        done = _hit_arrived(chip, core, access, cache, slot)
     else:
         core.prefetching.tells_later = True
-        done = _send(chip, core, number, access.start)
+        done = send(chip, core, number, access.start)
         core.prefetching.tells_later = False
-    _defer(core, number, TELL, access.start)
+    defer_access(core, number, TELL, access.start)
     return done
+
+
+@inlined
+def _hit_arrived(chip: Chip, core: Core, access: MemoryAccess, cache: Cache, slot: int) -> int:
+    request = request_for(access.kind, access.address, access.size, 0)
+    settle(chip, cache, request, slot, cache.lines[slot, STATE])
+    tell_policy(cache, request, slot, access.pc)
+    return _count_hit(core, access, cache, 0)
+
+
+@inlined
+def _count_hit(core: Core, access: MemoryAccess, cache: Cache, crossings: int) -> int:
+    count_passed(core.filter, access.kind, crossings)
+    return stamp(access.start + cache.latency * (access.kind != WRITE), FROM_L1)
 
 
 @inlined
@@ -167,17 +165,17 @@ def _stamp_of(core: Core, access: MemoryAccess, sent: int, done: int) -> int:
 
 
 @inlined
-def _defer(core: Core, number: int, stage: int, cycle: int) -> int:
+def defer_access(core: Core, number: int, stage: int, cycle: int) -> int:
     core.pipeline.queue.accesses[number].stage = stage
     add_event(core.pipeline.queue, cycle, number)
     return UNKNOWN
 
 
 @compiled
-def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
+def send(chip: Chip, core: Core, number: int, cycle: int) -> int:
     queue, timeline = core.pipeline.queue, chip.timeline
     access = queue.accesses[number]
-    cache = _cache_for(core, access.kind)
+    cache = cache_for(core, access.kind)
     chip.effort += 1 + access.size // 32
     look_again(core.pipeline)
     # Policies and the log are told of the access's own instruction.
@@ -209,119 +207,3 @@ def _send(chip: Chip, core: Core, number: int, cycle: int) -> int:
 def await_reply(chip: Chip, core: Core, number: int, pending_cycle: int) -> None:
     core.pipeline.queue.awaited += 1
     defer(chip.timeline, pending_cycle, REPLY, core.number, number)
-
-
-@inlined
-def hear_reply(chip: Chip, core: Core, number: int, cycle: int) -> None:
-    """DRAM has scheduled what an access waited for."""
-    core.pipeline.queue.awaited -= 1
-    add_event(core.pipeline.queue, cycle, number)
-    reschedule(chip, core, time_of(core.clock, cycle))
-
-
-@inlined
-def take_event(chip: Chip, core: Core, number: int, cycle: int) -> int:
-    """The core is in time order, at the cycle of this access's event."""
-    queue = core.pipeline.queue
-    access = queue.accesses[number]
-    if access.stage == TELL:
-        tell_early_hit(chip, core, access, cycle)
-        return UNKNOWN
-    if access.stage == TRANSLATE:
-        return _translate(core, number, cycle)
-    if access.stage == END_WALK:
-        return _end_walk(chip, core, number, cycle)
-    if access.stage == ARRIVE:
-        done = stamp(cycle, access.source)
-        if queue.parked:
-            queue.parked = False
-            add_event(queue, cycle, queue.first_blocked)
-    else:
-        done = _send_if_free(chip, core, number, cycle)
-    if access.kind == WALK and done != UNKNOWN:
-        return _walk_on(chip, core, number, cycle_of(done))
-    return done
-
-
-@inlined
-def _send_if_free(chip: Chip, core: Core, number: int, cycle: int) -> int:
-    """A miss of the L1 data cache leaves once it has an MSHR, and after those that came before."""
-    queue, time = core.pipeline.queue, time_of(core.clock, cycle)
-    access = queue.accesses[number]
-    cache, is_first = _cache_for(core, access.kind), access.stage == SEND_FIRST
-    free = 0
-    if cache.holds_lines and access.kind != FETCH:
-        line, lookup = (
-            shift_right(access.address, cache.line_shift),
-            cache.latency * cache.clock.period,
-        )
-        free = soonest_mshr(chip.timeline, cache, line, time + lookup)
-        free -= lookup if is_known(free) else 0
-        behind = queue.first_blocked != NONE and not is_first
-        if (free > time or behind) and slot_of(cache, line, cache.asid) != NONE:
-            free = 0
-        elif behind:
-            queue.accesses[queue.last_blocked].next, access.next = number, NONE
-            queue.last_blocked = number
-            return UNKNOWN
-    if unlikely(memory_is_backed_up(chip)):
-        return _defer(
-            core, number, access.stage, cycle_at(core.clock, next_dram_event(chip.memory) + 1)
-        )
-    if free > time:
-        if not is_first:
-            queue.first_blocked = queue.last_blocked = number
-            access.stage, access.next = SEND_FIRST, NONE
-        if is_known(free):
-            add_event(queue, cycle_at(core.clock, free), number)
-        elif queue.awaited:
-            queue.parked = True
-        else:
-            await_reply(chip, core, number, to_cycle(chip.timeline, free, core.clock))
-        return UNKNOWN
-    if is_first:
-        queue.first_blocked = access.next
-        if access.next != NONE:
-            _defer(core, access.next, SEND_FIRST, cycle)
-    return _send(chip, core, number, cycle)
-
-
-@outlined
-def _translate(core: Core, number: int, cycle: int) -> int:
-    """Both TLBs lacked its page. Unless a walk has brought it since, wait for one."""
-    queue, mmu = core.pipeline.queue, core.mmu
-    access = queue.accesses[number]
-    tlb = mmu.instructions if access.kind == FETCH else mmu.data
-    translated = translate(mmu, tlb, access.virtual, cycle)
-    if translated != NONE:
-        access.start = translated
-        return _defer(core, number, SEND, translated)
-    access.next, queue.untranslated, access.source = queue.untranslated, number, TRANSLATING
-    page = shift_right(access.virtual, mmu.page_shift)
-    request_walk(core, tlb, page, (access.pc, access.position), cycle)
-    return UNKNOWN
-
-
-@outlined
-def _walk_on(chip: Chip, core: Core, number: int, cycle: int) -> int:
-    """A walk's read is done in a cycle."""
-    walk, mmu = core.pipeline.queue.accesses[number], core.mmu
-    if walk.level == mmu.last_level:
-        return _defer(core, number, END_WALK, cycle + fault_cycles(chip, core, walk.virtual))
-    walk.level -= 1
-    walk.address = entry_address(mmu, walk.virtual, walk.level)
-    return _defer(core, number, SEND, cycle)
-
-
-@outlined
-def _end_walk(chip: Chip, core: Core, number: int, cycle: int) -> int:
-    """All that waited for a walk try again."""
-    queue = core.pipeline.queue
-    end_walk(core.mmu, queue.accesses[number].virtual)
-    queue.accesses[number].kind = NONE
-    while queue.untranslated != NONE:
-        add_event(queue, cycle, queue.untranslated)
-        queue.untranslated = queue.accesses[queue.untranslated].next
-    if core.prefetching.untranslated:
-        resume_after_walk(chip, core, time_of(core.clock, cycle))
-    return UNKNOWN
