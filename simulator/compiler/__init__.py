@@ -7,7 +7,7 @@ from simulator.compiler.bytescan import (
     hex_digits,
     word_at,
 )
-from simulator.compiler.digest import code_digest
+from simulator.compiler.digest import code_digest, names_in
 from simulator.compiler.diskcache import cache_folder
 from simulator.compiler.functions import compiled, inlined, outlined
 from simulator.compiler.hooks import call_hook
@@ -68,6 +68,7 @@ __all__ = [
     "least",
     "likely",
     "matches",
+    "names_in",
     "outlined",
     "popcount",
     "preload",

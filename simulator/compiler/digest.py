@@ -25,23 +25,37 @@ _LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 def code_digest(*roots: object) -> str:
     """Changes when any function, struct or constant reachable from the roots changes."""
     digest = hashlib.sha256()
+    for item in _reachable(roots):
+        if isinstance(item, bytes):
+            digest.update(item)
+    return digest.hexdigest()
+
+
+def names_in(*roots: object) -> set[str]:
+    """The attributes, globals and strings in all the code that is reachable from the roots."""
+    codes = [item for item in _reachable(roots) if isinstance(item, CodeType)]
+    return {n for code in codes for n in code.co_names + code.co_consts if isinstance(n, str)}
+
+
+def _reachable(roots: tuple[object, ...]) -> Iterator[object]:
+    """Each object once, and as bytes the plain values that they are made of."""
     seen: dict[int, object] = {}
     stack = list(roots)
     while stack:
         item = stack.pop()
         if isinstance(item, bytes):
-            digest.update(item)
+            yield item
         elif item is None or isinstance(item, (int, float, complex, str, np.generic, np.dtype)):
-            digest.update(f"{item!r};".encode())
+            yield f"{item!r};".encode()
         elif isinstance(item, (tuple, list)):
             stack += [*item, len(item)]
         elif id(item) in seen:
-            digest.update(getattr(item, "__qualname__", "").encode())
+            yield getattr(item, "__qualname__", "").encode()
         else:
             if not isinstance(item, (np.ndarray, dict, frozenset, set)):
                 seen[id(item)] = item
+            yield item
             stack += _parts(item)
-    return digest.hexdigest()
 
 
 def _parts(item: Any) -> list[object]:

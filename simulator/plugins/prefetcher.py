@@ -1,12 +1,11 @@
 """The contract for prefetchers."""
 
 import inspect
-import types
 from typing import Any, ClassVar
 
 import numpy as np
 
-from simulator.compiler import Struct
+from simulator.compiler import Struct, names_in
 from simulator.compiler.checking import python_hook
 from simulator.compiler.hooks import Event, Hook, compile_hook, whole_number
 from simulator.errors import PolicyError
@@ -167,16 +166,9 @@ def prefetcher_hooks(policy: Prefetcher, running: Struct, checking: bool) -> dic
 
 def names_used(policy: Prefetcher, *hooks: str) -> set[str]:
     """Every name in the code that these hooks can reach, so that the cache can skip the rest."""
-    cls, names = type(policy), set()
-    functions = [getattr(cls, hook) for hook in hooks]
-    for function in functions:  # grows as it is followed
-        codes = [function.__code__]
-        for code in codes:
-            codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-            names |= {*code.co_names}
-            for name in code.co_names:
-                owners = [vars(base) for base in cls.__mro__] + [function.__globals__]
-                for found in (inspect.unwrap(each[name]) for each in owners if name in each):
-                    if inspect.isfunction(found) and found not in functions:
-                        functions.append(found)
+    names, new = set[str](), set(hooks)
+    while new:
+        names |= new
+        members = (getattr(type(policy), name, None) for name in new)
+        new = names_in(*filter(inspect.isfunction, members)) - names
     return names
