@@ -20,6 +20,7 @@ _DIGEST = re.compile(r"_[0-9a-f]{16}\b")
 # Lines with which numba introduces the error of a function that it was compiling for another.
 _WRAPPING = re.compile(r"Failed in nopython mode pipeline|- Resolution failure|Internal error at")
 _UNDEFINED = re.compile(r"NameError: name '(\w+)'")
+_NO_FIELD = re.compile(r"(?:KeyError: |Internal error at resolving .*\n)'(\w+)'")
 _ADVICE = {
     "<class 'function'>": "make it a method, or decorate it with numba.njit",
     "Cannot resolve setattr": "declare state in the class body, with register() or counter()",
@@ -47,10 +48,17 @@ def explain_failure(error: BaseException) -> str:
     return _at(f"{type(error).__name__}: {first_line}", places)
 
 
-def _uses_of(name: str, policy: type) -> Iterator[tuple[str, int]]:
+def explain_compiled_failure(error: Exception) -> str:
+    """An exception from compiled code, which has no lines."""
+    if isinstance(error, TypeError) and re.fullmatch(r"expected Record\(.*, got None", str(error)):
+        return "it used a field of None; test first that the table has the entry"
+    return f"{type(error).__name__}: {error}"
+
+
+def _uses_of(name: str, policy: type, *operations: str) -> Iterator[tuple[str, int]]:
     for method in vars(policy).values():
         for step in dis.get_instructions(method) if isinstance(method, FunctionType) else ():
-            if step.opname == "LOAD_GLOBAL" and step.argval == name and step.positions:
+            if step.opname in operations and step.argval == name and step.positions:
                 yield method.__code__.co_filename, step.positions.lineno or 0
 
 
@@ -65,8 +73,11 @@ def explain_refusal(error: Exception, policy: type) -> str:
     elif cause.startswith("No implementation of function"):
         cause = "these types do not fit: " + causes[1].removeprefix(">>> ")
     places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)]
-    if undefined := _UNDEFINED.match(cause):  # the one error that numba does not place
-        places = list(_uses_of(undefined[1], policy))
+    if undefined := _UNDEFINED.match(cause):  # numba places neither this nor the next
+        places = list(_uses_of(undefined[1], policy, "LOAD_GLOBAL"))
+    elif field := _NO_FIELD.search(f"{type(error).__name__}: {text}"):
+        cause = f"the record has no field {field[1]!r}"
+        places = list(_uses_of(field[1], policy, "LOAD_ATTR", "STORE_ATTR", "LOAD_CONST"))
     advice = [text for sign, text in _ADVICE.items() if sign in cause]
     cause = _DIGEST.sub("", cause).partition(" Raised from")[0]
     return _at("; ".join([cause, *advice]), places)

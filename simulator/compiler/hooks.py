@@ -73,7 +73,7 @@ def compile_hook(function: Callable[[Any, Any], int] | None, policy: Struct, eve
     """Compile for the policy's class. Indexing is bounds-checked."""
     try:
         address = machine_code(function, type(policy), event) if function else 0
-    except (errors.NumbaError, errors.UnsupportedBytecodeError, TypeError) as error:
+    except (errors.NumbaError, errors.UnsupportedBytecodeError, TypeError, KeyError) as error:
         cause = explain_refusal(error, type(policy))
         raise PolicyError(f"{type(policy).__name__} does not compile: {cause}") from None
     return Hook(function=address, receiver=policy, policy=policy)

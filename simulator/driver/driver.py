@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from simulator.compiler import NONE
+from simulator.compiler.diagnosis import explain_compiled_failure
 from simulator.driver.deadlock import end_a_wait
 from simulator.driver.feed import Feed
 from simulator.driver.timeshare import share_cores
@@ -162,7 +163,7 @@ class Driver:
                     name = f"{key} = {operator.attrgetter(key)(self.machine)}"
                     hint = f"; set {name.partition('.')[0]}.checking=true to see the line"
                     plain = isinstance(error, PolicyError) or name.startswith("skip")
-                    cause = error if plain else f"{type(error).__name__}: {error}{hint}"
+                    cause = error if plain else explain_compiled_failure(error) + hint
                     raise PolicyError(f"{name} failed: {cause}") from error
             if isinstance(error, OverflowError):
                 raise InputError(f"{self.feeds[self.chip.running].source.name}: {error}") from None

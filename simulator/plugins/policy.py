@@ -60,6 +60,8 @@ class CompiledPolicy(Policy):
     def hash(self, value: int, count: int) -> int:
         """A whole number from 0 to `count - 1` that depends on every bit of the value."""
         scrambled = mix(value) & (2**63 - 1)
+        if count < 1:
+            raise ValueError("hash and random need a count of at least 1")
         return scrambled % count if count & (count - 1) else scrambled & (count - 1)
 
     def start(self) -> None:

@@ -183,6 +183,7 @@ class Other(Prefetcher):
         pass
 """
 FILLING = "\ndef on_fill(self, access):\n    "
+NO_FIELD = "(?s)the record has no field 'b'.*line 9"
 RECORD = "class R(Record):\n    "
 
 
@@ -216,6 +217,15 @@ RECORD = "class R(Record):\n    "
         (RECORD + "a = register()", f"t = table(R, 1){FILLING}self.t[0].a = 0.5", "", "use int"),
         (RECORD + "a = table(int, 2)", f"t = table(R, 1){FILLING}self.t[0].a[2] = 1", "", "Index"),
         (RECORD + "a = register()", f"t = table(R, 1){FILLING}self.t[1].a = 1", "", "Index"),
+        (RECORD + "a = register()", f"t = table(R, 1){FILLING}self.t[0].b = 1", "", NO_FIELD),
+        (RECORD + "a = register()", f"t = table(R, 1){FILLING}print(self.t[0].b)", "", NO_FIELD),
+        (
+            RECORD + "a = register()",
+            f"t = lru_table(R, 1, 1){FILLING}self.t.find(1).a += 1",
+            "",
+            "a field of None",
+        ),
+        ("", f"t = register(){FILLING}self.t = self.random(self.t)", "", "count of at least 1"),
     ],
 )
 def test_a_mistake_in_state_is_named(tmp_path, above, body, other, expected):
