@@ -66,23 +66,32 @@ def _source_of(trace: str, sources: Collection[str]) -> str:
 
 
 def _read_file(path: Path) -> Shares:
+    """A header may give the columns in any order, and among others."""
     try:
-        rows = list(csv.reader(path.read_text(encoding="utf-8-sig").splitlines()))
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        separator = max(",;\t", key=next(filter(str.strip, lines), "").count)
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except (OSError, UnicodeError, csv.Error) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
     weights: Shares = {}
+    header = COLUMNS
     for number, row in enumerate(rows, 1):
-        cells = [cell.strip() for cell in row]
-        if not any(cells) or [cell.lower() for cell in cells] == COLUMNS:
-            continue
-        try:
-            benchmark, trace, weight = cells
-            share = float(weight)
-        except ValueError:
-            raise InputError(f"{path}, line {number}: expected {','.join(COLUMNS)}") from None
-        if trace in weights.setdefault(benchmark, {}):
-            raise InputError(f"{path}, line {number}: {trace} has two weights")
-        weights[benchmark][trace] = share
+        cells, place = [cell.strip() for cell in row], f"{path}, line {number}"
+        if set(COLUMNS) <= set(names := [cell.lower() for cell in cells]):
+            header = names
+        elif any(cells):
+            benchmark, trace, weight = map(dict(zip(header, cells, strict=False)).get, COLUMNS)
+            if not (benchmark and trace and weight) or any(cells[len(header) :]):
+                expected = separator.join(header)
+                raise InputError(f"{place}: expected {expected}, not {separator.join(cells)!r:.80}")
+            if trace in weights.setdefault(benchmark, {}):
+                raise InputError(f"{place}: {trace} has two weights")
+            try:
+                weights[benchmark][trace] = float(weight)
+            except ValueError:
+                raise InputError(f"{place}: {weight!r} is not a weight, such as 0.25") from None
+    if not weights:
+        raise InputError(f"{path} has no rows of {','.join(COLUMNS)}")
     return weights
 
 
@@ -97,12 +106,17 @@ def combine(benchmark: str, shares: Mapping[str, float], results: Sequence[Resul
     )
 
 
+def steps_of(stats: Stats) -> float:
+    """Instructions, or accesses where the source has none."""
+    return stats.get("instructions", stats.get("loads", 0) + stats.get("stores", 0))
+
+
 def combine_statistics(shares: Sequence[float], parts: Sequence[Stats]) -> dict[str, float]:
     """Those of a run of the mean length, in which each part has its share of the instructions.
 
     Counts are weighted, and each ratio by what it is per: IPC is the inverse of the mean CPI.
     """
-    lengths = [part.get("instructions", part["loads"] + part["stores"]) for part in parts]
+    lengths = [steps_of(part) for part in parts]
     if not all(lengths):
         raise InputError("one of its traces measured nothing")
     length = sum(share * own for share, own in zip(shares, lengths, strict=True))

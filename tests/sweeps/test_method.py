@@ -5,7 +5,7 @@ import pytest
 
 from simulator import InputError, Machine, Runs, Simulation, Sweep, simulate, simulate_mix, sweep
 from simulator.results import plots
-from simulator.results.weights import combine_statistics
+from simulator.results.weights import combine_statistics, read_weights
 from tests.sweeps.helpers import TINY, reads, write_din
 from traces import open_trace, sample_trace
 
@@ -97,6 +97,34 @@ def test_bad_weights_are_refused_before_any_run(weights, expected):
     a, b = reads("A", "a"), reads("B", "b")
     with pytest.raises(InputError, match=expected):
         Sweep([a, b, [a, b]], TINY, weights=weights)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,a,3\nx,b,1\n",
+        "\nBenchmark;Trace;Weight;\r\nx;a;0.75;\r\n;;;\r\nx;b;0.25;\r\n",
+        "weight\tnote\ttrace\tbenchmark\n3\t\ta\tx\n1\tshort, cold\tb\tx",
+    ],
+)
+def test_a_file_of_weights_as_people_save_it(tmp_path, text):
+    (tmp_path / "w.csv").write_text(text)
+    assert read_weights(tmp_path / "w.csv", "ab") == {"x": {"a": 0.75, "b": 0.25}}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x,a,0,75\n", "line 1: expected .* not 'x,a,0,75'"),
+        ("x,a,1\n,b,1\n", "line 2: expected"),
+        ("x;a;0,75\n", "line 1: '0,75' is not a weight"),
+        ("benchmark,trace,weight\n", "has no rows"),
+    ],
+)
+def test_a_bad_row_of_weights_is_named(tmp_path, text, expected):
+    (tmp_path / "w.csv").write_text(text)
+    with pytest.raises(InputError, match=expected):
+        read_weights(tmp_path / "w.csv", "ab")
 
 
 def test_a_benchmark_fails_with_any_of_its_traces():
