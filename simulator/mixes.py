@@ -11,6 +11,7 @@ from simulator.machine.machine import Machine
 from simulator.plugins.source import Source
 from simulator.results.definitions import Statistic
 from simulator.results.result import Result
+from simulator.results.weights import Stats, steps_of
 from simulator.simulation import simulate
 
 STATISTICS = [
@@ -64,13 +65,14 @@ def options_alone(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_speedups(mix: Result, alone: Sequence[Result]) -> Result:
     """The mix's result, with how each of its programs fared beside its result alone."""
-    seconds = [0.0] * len(alone)
+    cores: list[list[Stats]] = [[] for _ in alone]
     programs = mix.details.get("program_of_core", [0] * len(mix.per_core))
     for program, core in zip(programs, mix.per_core, strict=True):
-        seconds[program] = max(seconds[program], core["seconds"])
-    if not all(seconds) or not all(own.stats["seconds"] for own in alone):
-        return mix
-    speedups = [own.stats["seconds"] / mixed for own, mixed in zip(alone, seconds, strict=True)]
+        cores[program].append(core)
+    speedups = [_speedup(mixed, own.per_core) for mixed, own in zip(cores, alone, strict=True)]
+    if not all(speedups):
+        note = "A program measured nothing, so the mix has no weighted speedup."
+        return dataclasses.replace(mix, notes=[*mix.notes, note])
     figures = {
         "weighted_speedup": sum(speedups),
         "harmonic_speedup": len(speedups) / sum(1 / speedup for speedup in speedups),
@@ -78,6 +80,17 @@ def with_speedups(mix: Result, alone: Sequence[Result]) -> Result:
     }
     details = mix.details | {"speedups": speedups}
     return dataclasses.replace(mix, stats=mix.stats | figures, details=details)
+
+
+def _speedup(mixed: Sequence[Stats], alone: Sequence[Stats]) -> float:
+    """From the figures of a program's cores in each run. It is 0 if either measured nothing."""
+    in_mix, by_itself = (max(core["seconds"] for core in run) for run in (mixed, alone))
+    if not in_mix or not by_itself:
+        return 0
+    if len(mixed) == len(alone):
+        return by_itself / in_mix
+    # A limit counts each core's steps, so threads that share cores do less before they reach it.
+    return by_itself / in_mix * sum(map(steps_of, mixed)) / max(sum(map(steps_of, alone)), 1)
 
 
 def random_mixes(

@@ -124,6 +124,21 @@ def test_speedups_by_hand():
     assert slower.details["speedups"] == pytest.approx([610 / 600, 390 / 290])
 
 
+@pytest.mark.parametrize("limit", [None, 500])
+def test_threads_with_half_their_cores_go_at_half_speed(limit):
+    threads = np.arange(4000) % 4
+    program = from_arrays(threads * 64, thread=threads)
+    machine = Machine(cores=4, l1d=cache(1, 4, latency=10), memory={"latency": 1})
+    speedups = simulate_mix([program, program], machine, limit=limit).details["speedups"]
+    assert speedups == pytest.approx([0.5, 0.5], rel=0.01)
+
+
+def test_a_mix_says_why_it_has_no_speedup():
+    result = simulate_mix([VICTIM, BRIEF], ONE_LINE, warmup=200)
+    assert "weighted_speedup" not in result.stats
+    assert any("no weighted speedup" in note for note in result.notes)
+
+
 @pytest.mark.parametrize(("pool", "size", "most"), [("abcde", 3, 10), ("ab", 4, 5), ("a", 2, 1)])
 def test_random_mixes_are_distinct_and_follow_the_seed(pool, size, most):
     mixes = random_mixes(pool, most, size)
