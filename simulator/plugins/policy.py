@@ -5,7 +5,7 @@ import functools
 import inspect
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, ClassVar, Final
 
 import numpy as np
@@ -52,6 +52,9 @@ class CompiledPolicy(Policy):
         line_bytes: ClassVar[int]
         random_state: int = 0
 
+    def _refuse_unused(self, given: Set[str]) -> None:
+        """Nothing: here `unused` is a name like any other, and a likely one for a counter."""
+
     def random(self, count: int) -> int:
         """A whole number from 0 to `count - 1`, from the run's seeded stream."""
         self.random_state += 1
@@ -75,7 +78,8 @@ class CompiledPolicy(Policy):
 def own_methods(cls: type) -> dict[str, Any]:
     """Those that a class itself adds to a policy."""
     functions = {name: value for name, value in vars(cls).items() if inspect.isfunction(value)}
-    return {name: value for name, value in functions.items() if not hasattr(Policy, name)}
+    pydantics = {name for name in dir(Policy) if name.startswith(("_", "model_"))}
+    return {name: value for name, value in functions.items() if name not in pydantics}
 
 
 def _methods(policy: Any) -> dict[str, Any]:

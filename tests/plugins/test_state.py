@@ -235,6 +235,15 @@ def test_a_mistake_in_state_is_named(tmp_path, above, body, other, expected):
         finished(trace([1]), Machine(l1=cache(1, 2, f"{path}:Mine", prefetcher=f"{path}:Other")))
 
 
+@pytest.mark.parametrize(("state", "method"), [("unused", "copy"), ("set", "unused")])
+def test_names_that_settings_have_are_free_for_a_policy(tmp_path, state, method):
+    body = f"{state} = register()\ndef {method}(self, n):\n    self.{state} += n"
+    body = textwrap.indent(f"{body}{FILLING}self.{method}(5)", "    ")
+    (tmp_path / "mine.py").write_text(FILE.format(above="", body=body, other=""))
+    simulation = finished(trace([1, 2]), Machine(l1=cache(1, 2, f"{tmp_path}/mine.py:Mine")))
+    assert simulation.tables("l1.replacement") == {state: 10}
+
+
 def test_checking_mode_refuses_a_fraction_too():
     class Halving(Shapes):
         def on_fill(self, access):
