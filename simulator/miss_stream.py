@@ -1,5 +1,6 @@
 """What one level sends below it, as a source that can be saved or replayed."""
 
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,13 @@ class MissStream(Source):
             ticks_per_second=simulation.machine.core.frequency,
             filtered=True,
         )
-        simulation.watch(self._batches.append, Event.SENT, cache)
+        batches, phases = self._batches, weakref.proxy(simulation.phases)  # which holds watchers
+
+        def keep(sent: Events) -> None:
+            measured = phases.are_measured(sent)
+            batches.append({name: column[measured] for name, column in sent.items()})
+
+        simulation.watch(keep, Event.SENT, cache)
 
     def files(self) -> list[Path]:
         return [path for source in self.simulation.sources for path in source.files()]
@@ -57,11 +64,6 @@ class MissStream(Source):
                 yield self._block(self._batches.pop(0))
 
     def _block(self, sent: Events) -> Block:
-        if self.simulation.options.warmup:  # otherwise records before the first step count too
-            measured = sent["position"] > self.simulation.phases.warm_end
-            sent = {name: column[measured] for name, column in sent.items()}
-        in_time = self.simulation.phases.before_end(sent)
-        sent = {name: column[in_time] for name, column in sent.items()}
         asids = np.array([core.asid for core in self.simulation.chip.cores])
         kinds = np.select(
             [sent["kind"] == WRITE, sent["kind"] == WRITEBACK],

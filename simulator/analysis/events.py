@@ -29,16 +29,11 @@ def copies_of(run: Run, cache: str) -> int:
     return 1 if run.machine.caches[cache].shared else len(run.chip.cores)
 
 
-def last_unmeasured(run: Run) -> int:
-    """The position of a core's last event of the warm-up."""
-    return run.phases.warm_end if run.options.warmup else -1
-
-
 def watch_lookups(
     run: Run, cache: str, events: Event, receive: Callable[[int, Lookups], None]
 ) -> None:
     """Call `receive(copy, lookups)` as the run goes on."""
-    copies, unmeasured = copies_of(run, cache), last_unmeasured(run)
+    copies = copies_of(run, cache)
     line_shift = np.uint64(run.machine.caches[cache].line.bit_length() - 1)
     asids = np.array([core.asid for core in run.chip.cores])
     phases = weakref.proxy(run.phases)  # which holds the watchers
@@ -52,7 +47,7 @@ def watch_lookups(
             position=rows["position"],
             kind=rows["kind"],
             pc=rows["pc"],
-            measured=(rows["position"] > unmeasured) & phases.before_end(rows),
+            measured=phases.are_measured(rows),
         )
 
     def split(rows: Events) -> None:

@@ -11,7 +11,6 @@ from typing import Any, Final
 
 import numpy as np
 
-from simulator.analysis.events import last_unmeasured
 from simulator.compiler import (
     USED,
     VALUE,
@@ -54,7 +53,6 @@ class _Tables(Struct):
     level: Final[int]  # of the cache that loads and stores go to
     line_shift: Final[int]
     grain_shift: Final[int]  # of the bytes that a mask's bit stands for
-    last_unmeasured: Final[int]
     has_forgotten: bool = False
 
 
@@ -64,11 +62,11 @@ class _Batch(Struct):
     event: Vector[np.int64]
     level: Vector[np.int64]
     core: Vector[np.int64]
-    position: Vector[np.int64]
     pc: Vector[np.int64]
     kind: Vector[np.int64]
     address: Vector[np.int64]
     size: Vector[np.int64]
+    measured: Vector[np.bool_]
 
 
 @compiled
@@ -102,7 +100,7 @@ def _use(tables: _Tables, batch: _Batch, at: int, row: int) -> None:
     first = batch.address[at] & ((1 << tables.line_shift) - 1)
     last = (first + batch.size[at] - 1) >> tables.grain_shift
     touched = shift_right(-1, MASK_BITS - 1 - last) & -1 << (first >> tables.grain_shift)
-    measured, missed = batch.position[at] > tables.last_unmeasured, rows[row, state] == LOST
+    measured, missed = batch.measured[at], rows[row, state] == LOST
 
     if missed:
         rows[row, state] = IN_VAIN if measured else CURRENT
@@ -161,7 +159,6 @@ class SharingMeter(Meter):
             level=data.level,
             line_shift=data.line_shift,
             grain_shift=(max(2**data.line_shift // MASK_BITS, 1)).bit_length() - 1,
-            last_unmeasured=last_unmeasured(run),
         )
         run.watch(self._receive, Event.SHARED | Event.INVALIDATED)
 
@@ -170,7 +167,8 @@ class SharingMeter(Meter):
         self.tables = copy.deepcopy(same.tables)
 
     def _receive(self, events: Events) -> None:
-        _follow(self.tables, _Batch(**{name: events[name] for name in _Batch.__annotations__}))
+        columns = events | {"measured": self.run.phases.are_measured(events)}
+        _follow(self.tables, _Batch(**{name: columns[name] for name in _Batch.__annotations__}))
 
     def notes(self) -> Iterator[str]:
         if self.tables.has_forgotten:

@@ -52,9 +52,14 @@ class Phases:
         ended = core.number in self.mix.measured or self.driver.feeds[core.number].exhausted
         return ended or core.position >= self.end
 
-    def before_end(self, events: Events) -> NDArray[np.bool_]:
-        """Which events are not of a program that had been measured, and was going on."""
-        return events["position"] <= np.array(self.mix.last_steps)[events["core"]]
+    def are_measured(self, events: Events) -> NDArray[np.bool_]:
+        """Which of the events that a watcher has just received count in the statistics.
+
+        A thread that stopped short in the warm-up, to wait for another, is measured from there.
+        """
+        positions = events["position"]
+        before_end = positions <= np.array(self.mix.last_steps)[events["core"]]
+        return before_end if self.start else before_end & (positions > self.warm_end)
 
     def wait(self, core: Core, position: int, event: simpy.Event) -> None:
         heapq.heappush(self._waits[core.number], (position, next(self._arrivals), event))

@@ -46,7 +46,7 @@ class ArrayMeter(Meter):
             return
         core, level, address = events["core"], events["level"], events["address"]
         counted = is_demand(events["kind"]) & (self.cores[0] <= core) & (core <= self.cores[-1])
-        counted &= self.run.phases.before_end(events)
+        counted &= self.run.phases.are_measured(events)
         lost = events["event"] == INVALIDATED
         cell = (self._array_of(address) * len(self.caches) + level) * 2 + lost
         totals = np.bincount(cell[counted], minlength=self.counts.size)

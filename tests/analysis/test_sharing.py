@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simulator import Machine, Profile, Result, Simulation, profile, simulate
+from simulator import Machine, MissStream, Profile, Result, Simulation, profile, simulate
 from simulator.analysis import sharing
-from simulator.plugins import Place, Symbols, Variable
+from simulator.plugins import Kind, Place, Symbols, Variable
 from simulator.results.report import write_report
 from tests.engine.helpers import (
     KINDS,
@@ -119,6 +119,18 @@ def test_addresses_are_the_programs_own(seed, tlb):
         [*update(0, 0), *update(1, 8), *update(0, top), *update(1, top)] * 2, machine, seed=seed
     )
     assert found.sharing["address"].tolist() == [hex(LINE), hex(LINE + top)]
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_a_thread_that_waits_out_the_warm_up_is_followed_from_there(functional):
+    meet = (Kind.BARRIER, 0, 2)
+    first = [("c", 100), meet] + [("w", LINE), meet, meet] * 5
+    second = [meet] + [meet, ("w", LINE + 8), meet] * 5
+    options = {"warmup": 50, "functional": functional, "miss_causes": True}
+    result = simulate(Records(first, second), MACHINE, **options)
+    assert (result.stats["l1d.compulsory_misses"], result.stats["l1d.coherence_misses"]) == (2, 8)
+    stream = MissStream(Simulation(Records(first, second), MACHINE, **options), "l1d")
+    assert sum((block.kind == Kind.LOAD).sum() for block in stream.blocks()) == 10
 
 
 def test_the_warm_up_is_not_counted():
