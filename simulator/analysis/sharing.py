@@ -167,7 +167,7 @@ class SharingMeter(Meter):
         self.tables = copy.deepcopy(same.tables)
 
     def _receive(self, events: Events) -> None:
-        columns = events | {"measured": self.run.phases.are_measured(events)}
+        columns: dict[str, Any] = events | {"measured": self.run.phases.are_measured(events)}
         _follow(self.tables, _Batch(**{name: columns[name] for name in _Batch.__annotations__}))
 
     def notes(self) -> Iterator[str]:
