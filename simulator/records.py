@@ -112,7 +112,8 @@ class BranchKind(enum.IntEnum):
 
 # A fetch's `instruction` byte has its Operation in the low bits, and its BranchKind above them.
 # MOVES_STACK marks a push, pop, call, return or other fixed change to the stack pointer.
-BRANCH_SHIFT, FIELD_MASK, MOVES_STACK = 3, 7, 1 << 6
+# FENCE marks an atomic or a fence, which waits for every instruction and store before it.
+BRANCH_SHIFT, FIELD_MASK, MOVES_STACK, FENCE = 3, 7, 1 << 6, 1 << 7
 
 # Registers are numbered from 1 to 255, and these three as in ChampSim's traces.
 STACK_POINTER, FLAGS, PC = 6, 25, 26

@@ -7,7 +7,6 @@ from simulator import InputError
 from simulator.plugins import (
     BRANCH_SHIFT,
     FIELD_MASK,
-    MOVES_STACK,
     Block,
     BranchKind,
     Kind,
@@ -62,7 +61,6 @@ def check_registers(records: Block, traits: Traits, label: str, first_row: int =
     faults = {
         f"a class must be from 0 to {last_class}": instruction & FIELD_MASK > last_class,
         f"a branch kind must be from 0 to {last_branch}": branch > last_branch << BRANCH_SHIFT,
-        "the top bit of `instruction` must be 0": instruction >= 2 * MOVES_STACK,
         "only a fetch has a class, a branch kind or a stack move": others & (instruction != 0),
         "a branch is CONDITIONAL if and only if its kind is BRANCH_TAKEN or BRANCH_NOT_TAKEN": (
             is_branch(kind) != (branch == BranchKind.CONDITIONAL << BRANCH_SHIFT)

@@ -48,8 +48,8 @@ The gain in IPC over the default machine, wherever ChampSim's moves by 2% or mor
 
 {gains}
 
-ChampSim frees a place in the reorder buffer a cycle after an instruction completes, and we free it \
-at once. That shows only where a small buffer binds and nothing misses, as in `rob64` on matmul.
+ChampSim frees a place in the reorder buffer a cycle after an instruction completes, and we do \
+so at once. That shows only where a small buffer binds and nothing misses, as in `rob64` on matmul.
 """
 
 

@@ -39,6 +39,7 @@ from simulator.plugins.state import (
 )
 from simulator.records import (
     BRANCH_SHIFT,
+    FENCE,
     FIELD_MASK,
     FLAGS,
     MARK_SHIFT,
@@ -68,6 +69,7 @@ from simulator.symbols import Place, Symbols, Variable
 __all__ = [
     "BRANCH_SHIFT",
     "BYPASS",
+    "FENCE",
     "FETCH",
     "FIELD_MASK",
     "FLAGS",

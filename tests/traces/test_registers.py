@@ -205,7 +205,6 @@ def without(*traits):
     [
         (put("instruction", 0, 5), "row 0: a class must be from 0 to 4"),
         (put("instruction", 0, 7 * 8), "row 0: a branch kind must be from 0 to 6"),
-        (put("instruction", 0, 128), "row 0: the top bit"),
         (put("instruction", 1, 64), "row 1: only a fetch has a class"),
         (put("instruction", 0, 8), "row 0: a branch is CONDITIONAL"),
         (put("kind", 0, 3), "row 0: a branch is CONDITIONAL"),

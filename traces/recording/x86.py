@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import iced_x86 as iced
 from iced_x86 import FlowControl, Mnemonic, OpAccess, Register, RflagsBits
 
-from simulator.plugins import BRANCH_SHIFT, FLAGS, MOVES_STACK, BranchKind, Operation
+from simulator.plugins import BRANCH_SHIFT, FENCE, FLAGS, MOVES_STACK, BranchKind, Operation
 
 # In the order of ChampSim's traces, where the stack pointer is 6.
 _GENERAL = "RDI RSI RBP RSP RBX RDX RCX RAX R8 R9 R10 R11 R12 R13 R14 R15"
@@ -44,7 +44,7 @@ _CLASSES = {
 _MNEMONICS = {value: name for name, value in vars(Mnemonic).items() if name.isupper()}
 _shape = operator.attrgetter(
     "code", "op0_register", "op1_register", "op2_register", "op3_register",
-    "memory_base", "memory_index", "has_rep_prefix", "has_repne_prefix",
+    "memory_base", "memory_index", "has_rep_prefix", "has_repne_prefix", "has_lock_prefix",
 )  # fmt: skip
 _SLOTS = 4  # for registers read, and as many for those written
 
@@ -112,8 +112,10 @@ class Decoder:
         ]
         branch = _BRANCHES.get(instruction.flow_control, BranchKind.NONE)
         moves_stack = MOVES_STACK if instruction.stack_pointer_increment else 0
+        locks = instruction.has_lock_prefix or (mnemonic == Mnemonic.XCHG and bool(addressing))
+        fence = FENCE if locks or mnemonic == Mnemonic.MFENCE else 0
         return Decoded(
             _pack(reads) | _pack(writes) << 8 * _SLOTS,
-            _operation(mnemonic) | branch << BRANCH_SHIFT | moves_stack,
+            _operation(mnemonic) | branch << BRANCH_SHIFT | moves_stack | fence,
             _pack(addressing),
         )

@@ -4,7 +4,7 @@ import pytest
 
 from simulator import Machine, Simulation, simulate
 from simulator.plugins import Kind, Operation
-from simulator.records import BRANCH_SHIFT, MOVES_STACK, PC, STACK_POINTER, BranchKind
+from simulator.records import BRANCH_SHIFT, FENCE, MOVES_STACK, PC, STACK_POINTER, BranchKind
 from tests.engine.helpers import A, B, C, Records, cache, packed
 
 WIDE = Machine(
@@ -186,3 +186,14 @@ def test_a_write_hit_may_leave_its_line_the_oldest(promote, misses, functional):
     source = Records([("r", A), ("r", B), ("w", A), ("r", C), ("r", A)])
     machine = Machine(l1d=cache(1, 2, write_hits_promote=promote))
     assert simulate(source, machine, functional=functional).stats["l1d.misses"] == misses
+
+
+def test_an_atomic_waits_for_all_before_it_and_takes_nothing_from_a_store():
+    """The first load misses. Each later one begins as the store before it is written, and hits."""
+
+    def increments(flags):
+        return run([*op(operation=flags), ("r", A, 8), ("w", A, 8)] * 10)
+
+    assert increments(0)["forwarded_loads"] == 9
+    atomic = increments(FENCE)
+    assert (atomic["forwarded_loads"], atomic["cycles"]) == (0, MISS + 9 * HIT)

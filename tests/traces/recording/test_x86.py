@@ -2,7 +2,7 @@
 
 import pytest
 
-from simulator.plugins import BRANCH_SHIFT, FLAGS, MOVES_STACK, BranchKind, Operation
+from simulator.plugins import BRANCH_SHIFT, FENCE, FLAGS, MOVES_STACK, BranchKind, Operation
 
 Decoder = pytest.importorskip("traces.recording.x86").Decoder
 
@@ -40,6 +40,11 @@ CASES = {
     "call": ("e800000000", {RSP}, {RSP}, set(), branch(BranchKind.CALL) | MOVES_STACK),
     "call [rax]": ("ff10", {RAX, RSP}, {RSP}, {RAX}, INDIRECT_CALL),
     "ret": ("c3", {RSP}, {RSP}, {RSP}, branch(BranchKind.RETURN) | MOVES_STACK),
+    "add [rbx], eax": ("0103", {RAX, RBX}, {FLAGS}, {RBX}, 0),
+    "lock add [rbx], eax": ("f00103", {RAX, RBX}, {FLAGS}, {RBX}, FENCE),
+    "xchg [rbx], eax": ("8703", {RAX, RBX}, {RAX}, {RBX}, FENCE),
+    "xchg ebx, ecx": ("87cb", {RBX, RCX}, {RBX, RCX}, set(), 0),
+    "mfence": ("0faef0", set(), set(), set(), FENCE),
     "syscall": ("0f05", set(), set(), set(), 0),
 }  # fmt: skip
 

@@ -47,6 +47,7 @@ from simulator.engine.core.window import is_fast
 from simulator.plugins.replacement import READ, WRITE
 from simulator.records import (
     COMPUTE,
+    FENCE,
     SKIPPABLE_LOAD,
     STORE,
     is_access,
@@ -130,6 +131,9 @@ def _instruction(chip: Chip, core: Core, kind: int) -> int:
         if core.front_end.branch:
             follow_branch(core, records.virtual[cursor])
         outcome = _end_step(chip, core)
+        fences = pipeline.has_registers and records.instruction[cursor] & FENCE != 0
+        if unlikely(fences) and outcome == PROCEED:
+            outcome = drain(chip, core)
         if unlikely(outcome != PROCEED):
             return outcome
         fetch_instruction(chip, core)
