@@ -228,7 +228,7 @@ def test_parts_and_copies_of_a_trace_replay(trace, out):
 
 
 def test_a_region_counts_all_threads_and_leaves_no_mutex_held(trace):
-    each = "for (;;) { HOLDING(m, work(M / 10)) work(M / 10); }"
+    each = "for (;;) { HOLDING(m, work(M / 10)) work(M / 10); pthread_barrier_wait(&b); }"
     source = trace(each, "team(3);", fast_forward=12 * MILLION, limit=MILLION)
     assert (source.threads, summarise(source).stats["instructions"]) == (3, MILLION)
     for thread in range(3):
