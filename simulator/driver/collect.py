@@ -56,6 +56,12 @@ def _notes(run: Run, counts: Counts, timed: bool) -> Iterator[str]:
             yield f"{source.name} has no dependences: all misses in the window could overlap."
         if timed and core.branch_predictor != "perfect" and not traits.branches:
             yield f"{source.name} does not mark branches: none was mispredicted."
+        has_region = options.fast_forward or options.warmup or options.limit is not None
+        if traits.serialised and source.threads > 1 and has_region:
+            yield (
+                f"The region counts each thread of {source.name} from its own start, so some may "
+                "be cold or may not have run. Choose a region while recording instead."
+            )
         if traits.serialised and run.driver.waits_ended:
             yield (
                 f"No thread of {source.name} could go on, so {run.driver.waits_ended:,} of its "

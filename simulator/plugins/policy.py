@@ -32,6 +32,9 @@ class Policy(Settings):
     role: ClassVar[str]
 
 
+_PYDANTICS = {name for name in dir(Policy) if name.startswith(("_", "model_"))}
+
+
 @inlined
 def mix(value: int) -> int:
     """Scramble 64 bits (the SplitMix64 finaliser)."""
@@ -78,8 +81,7 @@ class CompiledPolicy(Policy):
 def own_methods(cls: type) -> dict[str, Any]:
     """Those that a class itself adds to a policy."""
     functions = {name: value for name, value in vars(cls).items() if inspect.isfunction(value)}
-    pydantics = {name for name in dir(Policy) if name.startswith(("_", "model_"))}
-    return {name: value for name, value in functions.items() if name not in pydantics}
+    return {name: value for name, value in functions.items() if name not in _PYDANTICS}
 
 
 def _methods(policy: Any) -> dict[str, Any]:

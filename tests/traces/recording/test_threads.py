@@ -223,7 +223,9 @@ def test_parts_and_copies_of_a_trace_replay(trace, out):
     total = summarise(source).stats["instructions"]
     assert simulate(source, functional=True).stats["instructions"] == total
     assert simulate(source, "modern").stats["instructions"] == total
-    assert simulate(source, fast_forward=30_000).stats["instructions"] == total - 90_000
+    later = simulate(source, fast_forward=30_000)
+    assert later.stats["instructions"] == total - 90_000
+    assert "counts each thread" in " ".join(later.notes)
     assert simulate(Region(source, 30_000, 50_000)).stats["instructions"] == 150_000
 
 
