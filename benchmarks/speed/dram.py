@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.speed.harness import ARCHSIM, Bench, Row, run_once
-from simulator.machine.dram import Device, DramSettings
+from simulator.machine.datasheet import Device
+from simulator.machine.dram import DramSettings
 from simulator.machine.machine import Machine
 from simulator.standalone.dram import simulate_dram
 from traces import open_trace

@@ -15,6 +15,7 @@ from benchmarks.validation import (
     lead,
     mesh,
     mixes,
+    ramulator,
     threads,
 )
 from simulator import atomic_output
@@ -36,7 +37,7 @@ def main(
     if folder is None and (shared / "reference/champsim").is_dir():
         folder = shared / "reference/champsim"
     reference = Reference(folder) if folder else None
-    sections = [part.section(shared) for part in (caches, dram, mesh, lead)]
+    sections = [part.section(shared) for part in (caches, dram, ramulator, mesh, lead)]
     sections += [part.section(reference) for part in (champsim, dpc4, mixes)]
     sections += [cachegrind.section(shared), threads.section(shared)]
     with atomic_output(ROOT / "docs/validation.md") as partial:

@@ -7,6 +7,7 @@ from typer import Argument
 
 from simulator.cli import options
 from simulator.cli.output import deliver
+from simulator.cli.sources import input_files
 from simulator.errors import InputError
 from simulator.files import check_output
 from simulator.machine.machine import Machine
@@ -21,6 +22,7 @@ def command(
     fast_forward: Annotated[int, options.count_option("DRAM cycles to pass over first.")] = 0,
     warmup: Annotated[int, options.count_option("Then so many to simulate but not count.")] = 0,
     limit: Annotated[int | None, options.count_option("Then so many to measure.")] = None,
+    seed: options.Seed = 0,
     format: options.Format = None,
     columns: options.Columns = None,
     filtered: options.Filtered = None,
@@ -35,6 +37,7 @@ def command(
             raise InputError(f"{key} would have no effect on DRAM alone")
     source = open_trace(file, format, columns=columns, filtered=filtered)
     if out:
-        check_output(out, [machine, *source.files()])
-    result = simulate_dram(source, memory, fast_forward=fast_forward, warmup=warmup, limit=limit)
+        check_output(out, input_files([source], machine, given))
+    region = {"fast_forward": fast_forward, "warmup": warmup}
+    result = simulate_dram(source, memory, limit=limit, seed=seed, **region)
     deliver(result, out, json)

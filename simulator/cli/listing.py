@@ -14,6 +14,7 @@ def command(json: options.Json = False) -> None:
         return
     for title, entries in groups.items():
         print_table(
-            [title.capitalize(), ""], ((f"  {name}", text) for name, text in entries.items())
+            [title[0].upper() + title[1:], ""],
+            ((f"  {name}", text) for name, text in entries.items()),
         )
         print()

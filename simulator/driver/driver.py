@@ -18,6 +18,7 @@ from simulator.engine.chip import AT_REST, CHECK_IN, EXHAUSTED, NEEDS_RECORDS, N
 from simulator.engine.clock import NEVER
 from simulator.engine.core.profiler import make_room
 from simulator.engine.core.state import IDLE, UNTIMED, Core
+from simulator.engine.dram.policies import blame_policy
 from simulator.engine.dram.system import postpone_refresh
 from simulator.engine.fastpath.choice import choose_fast_paths, choose_streaks
 from simulator.engine.loop import advance
@@ -164,6 +165,8 @@ class Driver:
                     plain = isinstance(error, PolicyError) or name.startswith("skip")
                     cause = error if plain else f"{type(error).__name__}: {error}{hint}"
                     raise PolicyError(f"{name} failed: {cause}") from error
+            if self.machine.dram:
+                blame_policy(self.chip.memory.dram, self.machine.dram, error)
             if isinstance(error, OverflowError):
                 raise InputError(f"{self.feeds[self.chip.running].source.name}: {error}") from None
             raise

@@ -34,7 +34,10 @@ class DramMeter(Meter):
     def statistics(self, counts: dict[str, Any], stats: dict[str, float]) -> dict[str, float]:
         settings = self.run.machine.dram
         assert settings
-        return dram.statistics(counts, settings) if "cycles" in stats else {}
+        if "cycles" not in stats:
+            return {}
+        policies = dram.policy_statistics(self.run.chip.memory.dram, counts)
+        return dram.statistics(counts, settings) | policies
 
 
 class MixMeter(Meter):

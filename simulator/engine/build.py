@@ -71,13 +71,14 @@ def _build_memory(wiring: Wiring) -> tuple[Memory, int]:
     backlog = 64 + len(wiring.placements) * (machine.core.load_queue + machine.core.store_buffer)
     pieces = LONGEST_ACCESS // min([line, *(cache.line for cache in caches.values())])
     clock, channels = wiring.new_clock(None), dram.channels if dram else 1
+    capacity = 8 * (backlog + pieces) + 2**14
     memory = Memory(
         line_shift=line.bit_length() - 1,
         latency=dram.controller_latency if dram else machine.memory.femtoseconds(clock.period),
         clock=clock,
         nodes=np.array(machine.mesh.controller_nodes(channels) if machine.mesh else [0] * channels),
         has_dram=bool(dram),
-        dram=build_dram(dram, line, 8 * (backlog + pieces) + 2**14) if dram else ABSENT,
+        dram=build_dram(dram, line, capacity, machine.cores, wiring.seed) if dram else ABSENT,
         most_backlog=backlog,
     )
     # Cores are held back once half are in use, and the longest access needs the rest.

@@ -51,15 +51,17 @@ def next_dram_event(memory: Memory) -> int:
 
 
 @outlined
-def use_memory(timeline: Timeline, memory: Memory, time: int, address: int, write: bool) -> int:
+def use_memory(
+    timeline: Timeline, memory: Memory, time: int, address: int, write: bool, core: int
+) -> int:
     """When a read's data is back. A write is posted, and is done when the controller has it."""
     if not memory.has_dram:
         return time if write else delay(timeline, time, memory.latency)
     time = delay(timeline, time, memory.latency)
     if not is_known(time):
-        done = defer(timeline, time, WRITE_DRAM if write else READ_DRAM, 0, 0)
+        done = defer(timeline, time, WRITE_DRAM if write else READ_DRAM, core, 0)
         continuation_of(timeline, done).source = address
         return done
     token = NONE if write else new_continuation(timeline, READ_DRAM, 0, 0)
-    submit(memory.dram, address, write, time, token)
+    submit(memory.dram, address, write, time, token, core)
     return time if write else PENDING + token

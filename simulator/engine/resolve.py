@@ -29,7 +29,9 @@ def resolve(chip: Chip, number: int, time: int) -> None:
             preload(continuations, follower)
             preload(continuations, waiting.follower)
             if waiting.action == actions.READ_DRAM:  # it will be resolved in its own turn
-                submit(chip.memory.dram, waiting.source, False, finished.time, current)
+                submit(
+                    chip.memory.dram, waiting.source, False, finished.time, current, waiting.target
+                )
             elif waiting.action == actions.JOIN:
                 join = continuations[waiting.target]
                 join.time, join.amount = max(join.time, finished.time), join.amount - 1
@@ -68,7 +70,7 @@ def _run(chip: Chip, number: int, time: int) -> int:
     elif action == actions.BANK:
         return enter_bank(chip, time, target, chip.clocks[waiting.source], amount)
     elif action == actions.WRITE_DRAM:
-        submit(chip.memory.dram, waiting.source, True, time, NONE)
+        submit(chip.memory.dram, waiting.source, True, time, NONE, target)
     elif action == actions.REPLY:
         hear_reply(chip, chip.cores[target], amount, time)
     elif action == actions.COUNT_LOAD:

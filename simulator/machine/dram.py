@@ -1,145 +1,43 @@
 """The `[dram]` section: a device from `devices/`, changes to its datasheet, and the controller."""
 
-import functools
-import tomllib
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
 from simulator.errors import unknown_name
-from simulator.settings.groups import Settings, setting
-from simulator.settings.units import Bytes, Duration
+from simulator.machine.datasheet import (
+    BY_BANK,
+    CURRENTS,
+    FOLLOWS,
+    MOST_BANKS,
+    Datasheet,
+    Device,
+    check_geometry,
+    datasheet,
+    device_names,
+)
+from simulator.plugins.policy import Choice, ChoiceOf
+from simulator.settings.groups import setting
+from simulator.settings.units import Duration
 
-DEVICES = Path(__file__).with_name("devices")
 ADDRESS_FIELDS = ("row", "rank", "bank", "group", "column", "channel")
-MOST_BANKS = 64  # in a channel: the scheduler keeps one bit for each
 STANDARD_ONLY = ["page_policy", "scheduler", "row_hit_cap", "idle_drain", "bank_queue", "CWL"]
 STANDARD_ONLY += ["tRTP", "tWR", "tWTR_S", "tWTR_L", "tCCD_S", "tRRD_S", "tRRD_L", "tFAW", "tRTRS"]
-
-
-class Device(NamedTuple):
-    """A datasheet with every value filled in. `Datasheet` says what each one means."""
-
-    tCK: int
-    ranks: int
-    bank_groups: int
-    banks_per_group: int
-    rows: int
-    row_size: int
-    chips: int
-    bus_bits: int
-    BL: int
-    CL: int
-    CWL: int
-    tRCD: int
-    tRP: int
-    tRAS: int
-    tRC: int
-    tRTP: int
-    tWR: int
-    tWTR_S: int
-    tWTR_L: int
-    tCCD_S: int
-    tCCD_L: int
-    tRRD_S: int
-    tRRD_L: int
-    tFAW: int
-    tRTRS: int
-    turnaround: int
-    tRFC: int
-    tREFI: int
-    VDD: float
-    IDD0: float
-    IDD2N: float
-    IDD3N: float
-    IDD4R: float
-    IDD4W: float
-    IDD5AB: float
-
-    @property
-    def burst_cycles(self) -> int:
-        return self.BL // 2
-
-    @property
-    def burst_bytes(self) -> int:
-        return self.BL * self.bus_bits // 8
-
-    @property
-    def banks(self) -> int:
-        """In one channel."""
-        return self.ranks * self.bank_groups * self.banks_per_group
-
-
-def _cycles(meaning: str, least: int = 1) -> Any:
-    return setting(None, f"{meaning}, in DRAM cycles.", ge=least, le=10**6)
-
-
-def _current(meaning: str) -> Any:
-    return setting(None, f"One chip's current {meaning}, in mA.", ge=0, le=10**6)
-
-
-class Datasheet(Settings):
-    """What a device file holds. In a machine, a value that is not set is the device's."""
-
-    tCK: Duration | None = setting(None, "The DRAM clock period.", ge=10**4, le=10**9)
-    ranks: int | None = setting(None, "Ranks in a channel.", ge=1)
-    bank_groups: int | None = setting(None, "Bank groups in a rank.", ge=1)
-    banks_per_group: int | None = setting(None, "Banks in a group.", ge=1)
-    rows: int | None = setting(None, "Rows in a bank.", ge=1, le=2**30)
-    row_size: Bytes | None = setting(None, "Bytes in a row of a whole rank.", ge=1, le=2**20)
-    chips: int | None = setting(None, "Chips in a rank, for energy.", ge=1, le=1024)
-    bus_bits: int | None = setting(None, "Width of the data bus.", ge=8, le=1024)
-    BL: int | None = setting(None, "Transfers in a burst, two a cycle.", ge=2, le=64)
-    CL: int | None = _cycles("Read to its data")
-    CWL: int | None = _cycles("Write to its data")
-    tRCD: int | None = _cycles("Activate to read or write")
-    tRP: int | None = _cycles("Precharge to activate")
-    tRAS: int | None = _cycles("Activate to precharge")
-    tRC: int | None = _cycles("Activate to activate in a bank (tRAS + tRP unless set)")
-    tRTP: int | None = _cycles("Read to precharge")
-    tWR: int | None = _cycles("End of write data to precharge", 0)
-    tWTR_S: int | None = _cycles("End of write data to a read in another bank group", 0)
-    tWTR_L: int | None = _cycles("End of write data to a read in the same bank group", 0)
-    tCCD_S: int | None = _cycles("Between reads, or writes, in different bank groups")
-    tCCD_L: int | None = _cycles("Between reads, or writes, in one bank group")
-    tRRD_S: int | None = _cycles("Between activates in different bank groups")
-    tRRD_L: int | None = _cycles("Between activates in one bank group")
-    tFAW: int | None = _cycles("The window that holds at most four activates of a rank", 0)
-    tRTRS: int | None = _cycles("Idle data bus before a read of another rank", 0)
-    turnaround: int | None = _cycles(
-        "Idle data bus from a read to a write (unless set, tRTRS; tRAS for ChampSim)", 0
-    )
-    tRFC: int | None = _cycles("Refresh to activate")
-    tREFI: int | None = _cycles("Between refreshes of a rank")
-    VDD: float | None = setting(None, "Supply voltage, in volts.", gt=0, le=100)
-    IDD0: float | None = _current("while it activates and precharges")
-    IDD2N: float | None = _current("on standby with every row closed")
-    IDD3N: float | None = _current("on standby with a row open")
-    IDD4R: float | None = _current("while it reads")
-    IDD4W: float | None = _current("while it writes")
-    IDD5AB: float | None = _current("while it refreshes")
-
-    def given(self) -> dict[str, Any]:
-        """The datasheet values that are set."""
-        values = {name: getattr(self, name) for name in Device._fields}
-        return {name: value for name, value in values.items() if value is not None}
-
-
-def device_names() -> list[str]:
-    return sorted(path.stem for path in DEVICES.glob("*.toml"))
-
-
-@functools.cache
-def _datasheet(name: str) -> Datasheet:
-    return Datasheet(**tomllib.loads((DEVICES / f"{name}.toml").read_text(encoding="utf-8")))
+STANDARD_ONLY += [*FOLLOWS, *BY_BANK, "tPPD", "stack_ids", "pseudo_channels", "queues", "row_bus"]
+STANDARD_ONLY += ["activate_cycles", "access_cycles", "clock_sync", "refresh_mode", "mitigation"]
+STANDARD_ONLY += ["starvation_limit", "tAAD"]
 
 
 class DramSettings(Datasheet):
     """Main memory: identical channels, each with its own controller."""
 
-    device: str = setting("ddr4-3200", "The datasheet: ddr-800, ddr3-1600 or ddr4-3200.")
-    channels: int = setting(1, "Channels, each with its own controller.", ge=1, le=64)
+    device: str = setting(
+        "ddr4-3200",
+        "The datasheet: ddr-800, ddr3-1600, ddr4-3200, ddr5-4800, ddr5-6400, lpddr5-6400, "
+        "hbm3-6400, custom, or a DRAMsim3 `.ini` file.",
+    )
+    channels: int = setting(1, "Channels, each an independent data bus.", ge=1, le=64)
     controller: Literal["standard", "champsim"] = setting(
         "standard", "One that issues commands under the datasheet's timings, or ChampSim's."
     )
@@ -149,8 +47,14 @@ class DramSettings(Datasheet):
     page_policy: Literal["open", "closed"] = setting(
         "open", "Leave a row open after an access, or precharge it at once."
     )
-    scheduler: Literal["fr-fcfs", "fcfs"] = setting(
-        "fr-fcfs", "Serve whichever request is ready first, or serve them in order."
+    scheduler: Annotated[Choice, ChoiceOf("scheduler")] = setting(
+        "fr-fcfs", "Which waiting request goes next.", validate_default=True
+    )
+    mitigation: Annotated[Choice, ChoiceOf("mitigation")] | None = setting(
+        None, "A defence against RowHammer."
+    )
+    starvation_limit: int = setting(
+        10**6, "DRAM cycles for which a policy may keep a request waiting.", ge=1, le=10**12
     )
     row_hit_cap: int = setting(
         4, "Accesses after which fr-fcfs may close a row that still has hits.", ge=1, le=10**9
@@ -162,13 +66,19 @@ class DramSettings(Datasheet):
     )
     bank_queue: int = setting(8, "Requests that the scheduler sees for each bank.", ge=1, le=64)
     refresh: bool = setting(True, "Refresh each rank every tREFI.")
+    refresh_mode: Literal["all-bank", "per-bank"] = setting(
+        "all-bank", "Refresh a whole rank at once, or `refresh_banks` of its banks at a time."
+    )
     address_map: str = setting(
         ":".join(ADDRESS_FIELDS), "The fields of an address, from the highest bits to the lowest."
     )
     xor_row: bool = setting(False, "XOR the row's bits into the bank, group and channel.")
+    address_xor: str | None = setting(
+        None, "Bits to XOR before the map: `13^17^21, 14^18` changes address bits 13 and 14."
+    )
 
     def _values(self) -> dict[str, Any]:
-        return _datasheet(self.device).given() | self.given()
+        return datasheet(self.device).given() | self.given()
 
     @property
     def part(self) -> Device:
@@ -176,14 +86,50 @@ class DramSettings(Datasheet):
         values = self._values()
         turnaround = values["tRAS" if self.controller == "champsim" else "tRTRS"]
         derived = {"tRC": values["tRAS"] + values["tRP"], "turnaround": turnaround}
+        derived |= {name: values[other] for name, other in FOLLOWS.items()}
         return Device(**(derived | values))
+
+    @property
+    def buses(self) -> int:
+        """Channels behind one controller. An odd number of pseudo-channels do not pair up."""
+        pairs = self.controller == "standard" and self.channels % 2 == 0
+        return self.part.pseudo_channels if pairs else 1
+
+    @property
+    def by_bank(self) -> bool:
+        return self.refresh and self.refresh_mode == "per-bank" and self.controller == "standard"
+
+    @property
+    def refresh_turns(self) -> int:
+        """The refresh commands that a rank takes in each tREFI."""
+        device = self.part
+        return device.banks // device.ranks // device.refresh_banks if self.by_bank else 1
+
+    @property
+    def xor_masks(self) -> dict[int, int]:
+        """For each address bit that changes, the bits whose parity it becomes."""
+        return _xor_masks(self.address_xor) if self.address_xor else {}
 
     def unused(self) -> dict[str, str]:
         unused = {}
-        if self.scheduler == "fcfs" or self.page_policy == "closed":
+        device = self.part
+        if self.scheduler.policy.in_order or self.page_policy == "closed":
             unused["row_hit_cap"] = "only fr-fcfs with open pages lets row hits overtake"
+        if not (self.scheduler.policy.has_hooks or self.mitigation):
+            unused["starvation_limit"] = "no policy can hold a request back"
+        if device.queues == "unified":
+            keys = ("row_hit_cap", "idle_drain", "bank_queue")
+            unused |= dict.fromkeys(keys, "it applies only with queues = per-bank")
+        if device.queues != "unified" or self.by_bank or not self.refresh:
+            unused["tRPab"] = "only unified queues with all-bank refresh precharge all banks"
+        if device.stack_ids == 1:
+            unused["tCCDR"] = "there is one stack ID"
+        if self.by_bank and not device.VDD:
+            unused["tRFC"] = "refresh by bank takes tRFCpb"
+        if not self.by_bank:
+            unused |= dict.fromkeys(BY_BANK, "refresh_mode is not per-bank")
         if not self.refresh:
-            unused |= dict.fromkeys(("tRFC", "tREFI", "IDD5AB"), "refresh is off")
+            unused |= dict.fromkeys(("tRFC", "tREFI", "IDD5AB", "refresh_mode"), "refresh is off")
         if self.controller == "champsim":
             unused |= dict.fromkeys(STANDARD_ONLY, "ChampSim's controller has no such rule")
         return unused
@@ -209,10 +155,31 @@ class DramSettings(Datasheet):
             raise ValueError(f"{text!r} is not an ordering of {':'.join(ADDRESS_FIELDS)}")
         return ":".join(fields)
 
+    @pydantic.field_validator("address_xor")
+    @classmethod
+    def _one_to_one(cls, text: str | None) -> str | None:
+        if text is not None:
+            _xor_masks(text)
+        return text
+
+    def _require(self, names: tuple[str, ...], purpose: str) -> None:
+        if missing := [name for name in names if name not in self._values()]:
+            raise ValueError(f"{purpose} needs {', '.join(missing)}, which {self.device} lacks")
+
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> Self:
+        optional = {*Device._field_defaults, *FOLLOWS, "tRC", "turnaround"}
+        self._require(tuple(name for name in Device._fields if name not in optional), "a device")
+        if self._values().keys() & set(CURRENTS):
+            self._require(CURRENTS, "energy")
+        if self.by_bank:
+            self._require(BY_BANK, "refresh by bank")
         device = self.part
-        _check_geometry(device)
+        check_geometry(device)
+        if device.banks * self.buses > MOST_BANKS:
+            raise ValueError(f"two pseudo-channels have at most {MOST_BANKS} banks between them")
+        if self.by_bank and not self.refresh_turns:
+            raise ValueError(f"refresh_banks = {device.refresh_banks} is more than a rank has")
         _check_timing(device, self)
         for name in ("IDD0", "IDD4R", "IDD4W", "IDD5AB"):
             if getattr(device, name) < max(device.IDD2N, device.IDD3N):
@@ -220,14 +187,22 @@ class DramSettings(Datasheet):
         return self
 
 
-def _check_geometry(device: Device) -> None:
-    for name in ("ranks", "bank_groups", "banks_per_group", "rows", "row_size", "bus_bits", "BL"):
-        if getattr(device, name).bit_count() != 1:
-            raise ValueError(f"{name} = {getattr(device, name)} is not a power of two")
-    if device.banks > MOST_BANKS:
-        raise ValueError(f"a channel has at most {MOST_BANKS} banks, not {device.banks}")
-    if device.row_size < device.burst_bytes:
-        raise ValueError(f"row_size is less than one burst of {device.burst_bytes} bytes")
+def _xor_masks(text: str) -> dict[int, int]:
+    masks: dict[int, int] = {}
+    for term in text.replace(" ", "").split(","):
+        bits = [int(bit) for bit in term.split("^")] if re.fullmatch(r"\d+(\^\d+)+", term) else []
+        if not bits or max(bits) > 62 or len(set(bits)) < len(bits) or bits[0] in masks:
+            raise ValueError(f"{term!r} is not a new bit and others, up to 62, as in 13^17^21")
+        masks[bits[0]] = sum(1 << bit for bit in bits)
+    independent: list[int] = []  # Gaussian elimination, over the bits that change
+    for mask in masks.values():
+        left = mask & sum(1 << bit for bit in masks)
+        for other in independent:
+            left = min(left, left ^ other)
+        if not left:
+            raise ValueError(f"{text!r} would put two addresses in one place")
+        independent.append(left)
+    return masks
 
 
 def _check_timing(device: Device, settings: DramSettings) -> None:
@@ -246,10 +221,22 @@ def _check_commands(device: Device, settings: DramSettings) -> None:
             raise ValueError(f"{name}_S has no effect with one bank group; set {name}_L")
         if device.bank_groups > 1 and short > long:
             raise ValueError(f"{name}_S = {short} is more than {name}_L = {long}")
+    if device.tAAD and device.tAAD + device.access_cycles > min(device.tRCD, device.tRCDWR):
+        raise ValueError(f"tAAD = {device.tAAD} would let an access come before ACT-2")
+    if device.tAAD and (device.row_bus or device.activate_cycles > 1):
+        raise ValueError("tAAD needs one command bus, and activate_cycles = 1")
     # Between two refreshes a rank must have time to close its rows and serve a request.
-    closing = device.tRC + device.tRTP + device.CWL + device.BL + device.tWR + device.banks
+    closed = device.refresh_banks if settings.by_bank else device.banks
+    closing = device.tRC + device.tRTP + device.CWL + device.BL + device.tWR + closed
     opening = device.tFAW + device.tRRD_L + device.tRCD
     bus = device.CL + device.tCCD_L + device.tWTR_L + device.tRTRS + device.turnaround
+    closing += device.tPPD * closed + device.tRPab - device.tRP
+    opening += max(device.tRCDWR - device.tRCD, 0) + device.tCCD_L_WR - device.tCCD_L
     least = device.tRFC + closing + opening + bus
+    if settings.by_bank:
+        # A bank must be free for part of each round, and each refresh must end its turn in time.
+        turn = max(closing + device.tRRD_L, device.tPBR2PBR, device.tRREFD + device.tRRD_L + 1)
+        turns = settings.refresh_turns * device.ranks
+        least = max(device.tRFCpb + closing + opening + bus, turns * turn)
     if settings.refresh and device.tREFI < least:
         raise ValueError(f"tREFI = {device.tREFI} leaves no time for requests; it needs {least}")

@@ -14,7 +14,9 @@ from simulator.errors import InputError, unknown_name
 from simulator.machine.cache import CACHES, DEFAULT_LATENCY, CacheSettings
 from simulator.machine.champsim import read_champsim
 from simulator.machine.core import CoreSettings, TlbSettings
+from simulator.machine.datasheet import CUSTOM
 from simulator.machine.dram import DramSettings
+from simulator.machine.dramsim3 import read_dramsim3
 from simulator.machine.memory import CoherenceSettings, MemorySettings
 from simulator.machine.mesh import MeshSettings
 from simulator.machine.power import DvsSettings, EnergySettings, domain_tables, unused_power
@@ -26,7 +28,8 @@ PRESETS = Path(__file__).with_name("presets")
 MOST_LINES_IN_ALL = 2**26
 # A machine that an earlier release saved in full may lack these.
 NEWER_KEYS = re.compile(
-    r"core\.|tlb\.|\w+\.(write_hits_promote$|prefetch_)|dram\.(controller|xor_row)$"
+    r"core\.|tlb\.|\w+\.(write_hits_promote$|prefetch_)|"
+    r"dram\.(controller|xor_row|refresh_mode|starvation_limit)$"
 )
 # Version 0.1.0 took these keys on `modern`, so each still brings the part that it describes.
 # With each: the key that chooses the part, its value in `modern` now, and its value then.
@@ -83,6 +86,8 @@ class Machine(Settings):
             changes = {key: _beside(path, value) for key, value in flatten(values)}
             if rules := changes.get("dvs.rules"):
                 changes["dvs.rules"] = str(path.parent / str(rules))
+            if _is_ini(device := changes.get("dram.device")):
+                changes["dram.device"] = str(path.parent / str(device))
             return (cls.load(base) if base else cls()).set(changes)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
@@ -97,7 +102,18 @@ class Machine(Settings):
             if key in flat and not chosen and getattr(getattr(self, part), name, None) == present:
                 _log.warning("%s is taken to mean %s = %s, not %s", key, choice, implied, present)
                 flat[choice] = implied
-        return super().set(flat)
+        if implied_by_device := self._device_values(flat.get("dram.device")):
+            del flat["dram.device"]
+        return self._set(flat, implied_by_device)
+
+    def _device_values(self, device: Any) -> dict[str, Any]:
+        """A device from a file, or the one after it, replaces every value of the datasheet."""
+        leaves_custom = self.dram and self.dram.device == CUSTOM != str(device).lower()
+        if device is None or not (_is_ini(device) or leaves_custom):
+            return {}
+        values = read_dramsim3(Path(device)) if _is_ini(device) else {"device": device}
+        cleared = dict.fromkeys(self.dram.given() if self.dram else ())
+        return {f"dram.{key}": value for key, value in (cleared | values).items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Every setting that is in effect, as JSON values. `Machine(**it)` is this machine."""
@@ -205,6 +221,10 @@ def _check_level(name: str, caches: dict[str, CacheSettings]) -> None:
             raise ValueError(f"{name} cannot be exclusive: only the last level can")
         if not all(c.line == cache.line and c.write_back for c in caches.values()):
             raise ValueError(f"an exclusive {name} needs write-back caches with one line size")
+
+
+def _is_ini(device: object) -> bool:
+    return str(device).lower().endswith(".ini")
 
 
 def presets() -> dict[str, Path]:

@@ -1,6 +1,7 @@
 """The contracts for policies and sources, and look-up by name."""
 
 from simulator.plugins.branches import Branch, BranchPredictor
+from simulator.plugins.dram import Activation, Mitigation, Scheduler, WaitingRequest
 from simulator.plugins.governor import (
     Activity,
     DomainState,
@@ -81,6 +82,7 @@ __all__ = [
     "WRITE",
     "WRITEBACK",
     "Access",
+    "Activation",
     "Activity",
     "Block",
     "Branch",
@@ -101,6 +103,7 @@ __all__ = [
     "Kind",
     "Lookup",
     "MarkedLoad",
+    "Mitigation",
     "Operation",
     "Oracle",
     "Period",
@@ -110,6 +113,7 @@ __all__ = [
     "Prefetcher",
     "Record",
     "Replacement",
+    "Scheduler",
     "Settings",
     "Skipping",
     "Source",
@@ -117,6 +121,7 @@ __all__ = [
     "Traits",
     "Turns",
     "Variable",
+    "WaitingRequest",
     "counter",
     "has_address",
     "is_access",

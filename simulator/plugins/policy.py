@@ -141,6 +141,7 @@ def _running_class(policy: Any, hints: tuple[tuple[str, Any], ...], _digest: str
     """The struct that stands for `self` in a policy's methods."""
     methods = {name: _fresh_copy(method) for name, method in _methods(policy).items()}
     namespace = {"__annotations__": dict(hints), "__setattr__": _set_field, "_policy": policy}
+    namespace["_borrowed"] = frozenset()  # for a copy, which takes only the fields
     return type(policy.__name__, (Struct,), namespace | methods)
 
 

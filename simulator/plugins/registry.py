@@ -26,6 +26,8 @@ ROLES = {
     "prefetcher": Role("prefetchers", ("policies.prefetch",)),
     "predictor": Role("branch predictors", ("policies.branch",)),
     "skipping": Role("skipping policies", ("policies.skipping",)),
+    "scheduler": Role("DRAM schedulers", ("policies.scheduling",)),
+    "mitigation": Role("RowHammer mitigations", ("policies.mitigation",)),
     "governor": Role("governors", ("policies.dvs",)),
     "workload": Role("workloads", ("workloads", "workloads.kernels")),
     "format": Role("formats", ("traces.formats",)),

@@ -1,6 +1,7 @@
 """The energy of a run, as statistics."""
 
 import collections
+from collections.abc import Iterator
 from typing import Any
 
 from simulator.driver.run import Meter, Run
@@ -16,7 +17,10 @@ STATISTICS = [
     Statistic("joules.core", "Energy of all cores, idle ones included"),
     Statistic("joules.C", "... of a cache, or of all cores' copies of it"),
     Statistic("joules.mesh", "... of the routers"),
-    Statistic("joules.memory", "... of main memory, unless `energy.memory` is false"),
+    Statistic(
+        "joules.memory",
+        "... of main memory, unless `energy.memory` is false or DRAM has no currents",
+    ),
     Statistic("joules.transitions", "... lost in changes of level"),
     Statistic("energy.dynamic_joules", "The on-chip parts by cause: instructions, accesses, flits"),
     Statistic("energy.clock_joules", "... clocks"),
@@ -43,9 +47,9 @@ class EnergyMeter(Meter):
         self.supplies = [Supply(unscaled, volts, chip.timed), *(d.supply for d in self.domains)]
         # `dram.joules` covers all of a region, so only its untimed part is needed, to take off.
         self.untimed_dram = None
-        if machine.energy.memory and machine.dram:
+        if machine.energy.memory and machine.dram and machine.dram.part.VDD:
             self.untimed_dram = Supply([dram_part(self.run)], 1.0, not chip.timed)
-        elif machine.energy.memory:
+        elif machine.energy.memory and not machine.dram:
             self.supplies.append(Supply(list(memory_parts(machine, chip)), 1.0, chip.timed))
 
     def after_switch(self) -> None:
@@ -80,3 +84,8 @@ class EnergyMeter(Meter):
         figures |= {"watts": joules / seconds} if seconds else {}
         figures |= parts | {name: counts[name] / QUANTA for name in _CAUSES}
         return figures | ({"dvs.transitions": counts["dvs.transitions"]} if self.domains else {})
+
+    def notes(self) -> Iterator[str]:
+        machine = self.run.machine
+        if machine.energy.memory and machine.dram and not self.untimed_dram:
+            yield f"Energy leaves out main memory, as {machine.dram.device} has no currents."

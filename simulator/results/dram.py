@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from simulator.engine.dram.banks import Devices, refresh_while_idle
+from simulator.engine.dram.banks import Devices
 from simulator.engine.dram.champsim import refresh_before
 from simulator.engine.dram.controller import Channel
+from simulator.engine.dram.policies import arbiters, hooks
+from simulator.engine.dram.refresh import refresh_while_idle
 from simulator.engine.dram.system import Dram
-from simulator.machine.dram import Device, DramSettings
+from simulator.machine.dram import DramSettings
+from simulator.plugins.policy import read_counters, storage_bits
 from simulator.results.definitions import Statistic
 from simulator.settings.units import FEMTOSECONDS
 
@@ -25,7 +28,7 @@ _COUNTS = {
     "row_conflicts": "First accesses for which another row had to be closed",
     "activates": "Activate commands",
     "precharges": "Rows closed, by any cause",
-    "refreshes": "Refresh commands, each for one rank",
+    "refreshes": "Refresh commands, each for one rank, or for some of its banks",
 }
 
 STATISTICS = [
@@ -35,7 +38,23 @@ STATISTICS = [
         "dram.read_latency_cycles", "Mean DRAM cycles from a read's arrival to its data's end"
     ),
     Statistic("dram.bytes_per_second", "Bytes that crossed the data buses, over the time"),
-    Statistic("dram.joules", "Energy of the DRAM chips: the sum of the five parts"),
+    Statistic("dram.victim_refreshes", "Rows that the mitigation refreshed, each by an activate"),
+    Statistic(
+        "dram.most_activations",
+        "With a mitigation: the most activations that any row's two neighbours had between its "
+        "refreshes, warm-up included",
+    ),
+    *(
+        Statistic(f"dram.{role}.{name}", meaning.format(role))
+        for role in ("scheduler", "mitigation")
+        for name, meaning in (
+            ("storage_bits", "The {}'s state in one controller"),
+            ("NAME", "A counter that the {} declares"),
+        )
+    ),
+    Statistic(
+        "dram.joules", "Energy of the DRAM chips: the sum of the five parts, if it has currents"
+    ),
     Statistic("dram.joules.activate", "Activating and precharging"),
     Statistic("dram.joules.read", "Read bursts"),
     Statistic("dram.joules.write", "Write bursts"),
@@ -51,6 +70,10 @@ def counters(dram: Dram, now: int) -> dict[str, Any]:
     for number, channel in enumerate(dram.channels):
         devices = _refreshed(dram, number, min(cycle, channel.next_cycle))
         counts.update(_channel_counts(channel, devices, cycle))
+    for role, hook in hooks(dram):
+        counts.update({f"{role}.{name}": n for name, n in read_counters(hook.policy).items()})
+    for guard in (arbiter.guard for arbiter in arbiters(dram) if arbiter.has_guard):
+        counts["victim_refreshes"] += guard.victim_refreshes
     # DRAM may lag behind the cores, and finishes posted writes after them. So bandwidth is taken
     # over each bus's own time: up to where every burst that is counted ends, and no other begins.
     reached = min(cycle, dram.next_event // dram.period)
@@ -102,14 +125,28 @@ def statistics(counts: Mapping[str, Any], settings: DramSettings) -> dict[str, f
         figures["read_latency_cycles"] = counts["read_cycles"] / counts["reads"]
     if femtoseconds := int(max(counts["bus_cycles"])) * settings.part.tCK:
         figures["bytes_per_second"] = counts["bytes"] * FEMTOSECONDS / femtoseconds
-    parts = _joules(counts, settings.part)
-    figures["joules"] = sum(parts.values())
-    figures |= {f"joules.{name}": joules for name, joules in parts.items()}
+    if settings.part.VDD:
+        parts = _joules(counts, settings)
+        figures["joules"] = sum(parts.values())
+        figures |= {f"joules.{name}": joules for name, joules in parts.items()}
     return {f"dram.{name}": value for name, value in figures.items()}
 
 
-def _joules(counts: Mapping[str, int], device: Device) -> dict[str, float]:
+def policy_statistics(dram: Dram, counts: Mapping[str, Any]) -> dict[str, float]:
+    """The policies' counts over a stretch of time, and what is not a count as it stands now."""
+    figures: dict[str, float] = {}
+    for role, hook in dict(reversed([*hooks(dram)])).items():  # the first controller's
+        figures[f"{role}.storage_bits"] = storage_bits(hook.policy)
+        figures |= {f"{role}.{n}": counts[f"{role}.{n}"] for n in read_counters(hook.policy)}
+    if guards := [arbiter.guard for arbiter in arbiters(dram) if arbiter.has_guard]:
+        figures["victim_refreshes"] = counts["victim_refreshes"]
+        figures["most_activations"] = max(guard.most_disturbances for guard in guards)
+    return {f"dram.{name}": value for name, value in figures.items()}
+
+
+def _joules(counts: Mapping[str, int], settings: DramSettings) -> dict[str, float]:
     """Each command pays for its current above standby, for as long as it lasts."""
+    device, rank_refreshes = settings.part, counts["refreshes"] / settings.refresh_turns
     active, idle = device.IDD3N, device.IDD2N
     standby = active * device.tRAS + idle * (device.tRC - device.tRAS)
     open_cycles = counts["open_rank_cycles"]
@@ -117,7 +154,7 @@ def _joules(counts: Mapping[str, int], device: Device) -> dict[str, float]:
         "activate": counts["activates"] * (device.IDD0 * device.tRC - standby),
         "read": counts["read_bursts"] * (device.IDD4R - active) * device.burst_cycles,
         "write": counts["write_bursts"] * (device.IDD4W - active) * device.burst_cycles,
-        "refresh": counts["refreshes"] * (device.IDD5AB - active) * device.tRFC,
+        "refresh": rank_refreshes * (device.IDD5AB - active) * device.tRFC,
         "background": open_cycles * active + (counts["rank_cycles"] - open_cycles) * idle,
     }
     scale = device.VDD * 1e-3 * device.chips * device.tCK / FEMTOSECONDS

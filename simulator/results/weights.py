@@ -30,7 +30,7 @@ PER = {
     r"skip\.reached": ["skip.marked"],
 }
 # These do not grow with the run, and are given only where all the traces agree.
-FIXED = re.compile(r"threads|.*\.(storage_bits|oracle_exact)|sample\..*")
+FIXED = re.compile(r"threads|.*\.(storage_bits|oracle_exact)|sample\..*|dram\.most_activations")
 
 
 def read_weights(weights: Weights, sources: Collection[str]) -> Shares:

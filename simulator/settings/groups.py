@@ -48,8 +48,13 @@ class Settings(pydantic.BaseModel):
 
     def set(self, changes: Mapping[str, Any]) -> Self:
         """A copy with dotted keys changed. `None` or "none" removes a part, such as `l2`."""
+        return self._set(changes, {})
+
+    def _set(self, changes: Mapping[str, Any], implied: Mapping[str, Any]) -> Self:
+        """Implied values give way to the changes, and are not refused if they have no effect."""
         keys = dotted_keys(type(self))
-        flat = {spelt(type(self), key): value for key, value in flatten(changes)}
+        given = {spelt(type(self), key): value for key, value in flatten(changes)}
+        flat = {**implied, **given}
         values = _values_given(self)
         for key in sorted(flat, key=lambda key: key.count(".")):
             *sections, last = key.split(".")
@@ -67,7 +72,7 @@ class Settings(pydantic.BaseModel):
                 value = None if keys[key].default is None else value
             group[last] = value
         changed = type(self).__new__(type(self))
-        changed._validate(values, given=flat)
+        changed._validate(values, given=given)
         return changed
 
     def unused(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """DRAM alone, on timed requests."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulator.engine.clock import NEVER
+from simulator.engine.dram.policies import blame_policy, hooks
 from simulator.engine.dram.replay import Replay, feed, run_before
 from simulator.engine.dram.system import Dram, build_dram, flush_writes
 from simulator.errors import InputError
@@ -14,7 +16,7 @@ from simulator.machine.dram import DramSettings
 from simulator.machine.machine import Machine
 from simulator.plugins.source import Source
 from simulator.records import Kind, is_load
-from simulator.results.dram import counters, statistics
+from simulator.results.dram import counters, policy_statistics, statistics
 from simulator.results.result import Result
 from simulator.settings.units import FEMTOSECONDS
 
@@ -29,6 +31,7 @@ def simulate_dram(
     fast_forward: int = 0,
     warmup: int = 0,
     limit: int | None = None,
+    seed: int = 0,
 ) -> Result:
     """Send a trace of memory requests, one burst each, to a machine's DRAM.
 
@@ -39,6 +42,8 @@ def simulate_dram(
     if settings is None:
         raise InputError("this machine has no DRAM; choose flat4, or set dram.device")
     _check_source(source)
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {seed}")
     device = settings.part
     last_cycle = LATEST_TIME // device.tCK
     start = fast_forward + warmup
@@ -46,23 +51,39 @@ def simulate_dram(
         raise InputError(f"fast-forward, warm-up and limit must total 0 to {last_cycle} cycles")
     end = last_cycle if limit is None else start + limit
 
-    dram = build_dram(settings, device.burst_bytes, 1 + LOOK_AHEAD * (settings.channels - 1))
+    capacity = 1 + LOOK_AHEAD * (settings.channels // settings.buses - 1)
+    dram = build_dram(settings, device.burst_bytes, capacity, seed=seed)
     requests = _Requests(source, dram, fast_forward)
-    if not requests.run_until(start) and 0 < start >= _last_end(dram):
-        raise InputError(f"{source.name} ends before the measured cycles, which start at {start}")
-    before = counters(dram, start * device.tCK)
-    if not requests.run_until(end):
-        flush_writes(dram)  # only now, so that it delays no read
-        run_before(dram, end)
-        end = min(end, _last_end(dram))
-    elif limit is None:
-        raise InputError(f"{source.name} goes past cycle {last_cycle}, the limit of 9,000 seconds")
+    with _blaming(dram, settings):
+        if not requests.run_until(start) and 0 < start >= _last_end(dram):
+            raise InputError(
+                f"{source.name} ends before the measured cycles, which start at {start}"
+            )
+        before = counters(dram, start * device.tCK)
+        if not requests.run_until(end):
+            flush_writes(dram)  # only now, so that it delays no read
+            run_before(dram, end)
+            end = min(end, _last_end(dram))
+        elif limit is None:
+            raise InputError(
+                f"{source.name} goes past cycle {last_cycle}, the limit of 9,000 seconds"
+            )
 
     after = counters(dram, end * device.tCK)
     counts = {name: after[name] - before[name] for name in after}
-    stats = _stats(counts, settings, end - start)
+    stats = _stats(counts, settings, end - start) | policy_statistics(dram, counts)
     run = {"sources": [source.name], "fast_forward": fast_forward, "warmup": warmup, "limit": limit}
+    run |= {"seed": seed} if any(hooks(dram)) else {}
     return Result(machine=machine, stats=stats, workload={}, run=run)
+
+
+@contextlib.contextmanager
+def _blaming(dram: Dram, settings: DramSettings) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        blame_policy(dram, settings, error)
+        raise
 
 
 def _check_source(source: Source) -> None:

@@ -94,6 +94,16 @@ moves(TIME, "dram.", {"device": "ddr-800", "bus_bits": 16, "BL": 16}, DRAM)
 moves(TIME, "dram.", {"controller_latency": "9ns", "scheduler": "fcfs", "row_hit_cap": 1}, DRAM)
 moves(TIME, "dram.", {"read_queue": 1, "write_buffer": 1, "idle_drain": 0, "bank_queue": 1}, DRAM)
 moves(TIME, "dram.", {"controller": "champsim"}, DRAM)
+NEWER = dict.fromkeys(["tRCDWR", "tPPD", "tCCD_L_WR"], 200) | {"transfers": 1, "tAAD": 1}
+NEWER |= {"activate_cycles": 4, "access_cycles": 4, "row_bus": True, "clock_sync": True}
+NEWER |= {"queues": "unified", "mitigation": {"name": "para", "probability": 1}}
+moves("dram.read_latency_cycles", "dram.", NEWER, DRAM)
+moves("dram.row_conflicts", "dram.", {"address_xor": "6^18, 13^19"}, DRAM)
+HBM = {"dram.device": "hbm3-6400", "dram.channels": 2}
+STACKED = {"stack_ids": 1, "tCCDR": 50, "pseudo_channels": 1, "tRPab": 300}
+moves("dram.read_latency_cycles", "dram.", STACKED | {"refresh_mode": "per-bank"}, HBM)
+BY_BANK = {"refresh_banks": 2, "tRFCpb": 900, "tRREFD": 100}
+moves("dram.read_latency_cycles", "dram.", BY_BANK, HBM | {"dram.refresh_mode": "per-bank"})
 moves("dram.refreshes", "dram.", {"refresh": False, "tREFI": 3000}, DRAM)
 CURRENTS = {"IDD0": 70, "IDD2N": 30, "IDD3N": 45, "IDD4R": 200, "IDD4W": 200, "IDD5AB": 300}
 moves("joules.memory", "dram.", CURRENTS | {"VDD": 1.5, "chips": 4}, DRAM)
@@ -123,6 +133,8 @@ ELSEWHERE = {
     *(f"core.{key}" for key in ("return_stack", "call_lengths")),
     *(f"core.indirect_{key}" for key in ("entries", "history")),
     *("core.ordered_stores", "core.redirect_penalty"),  # tests/engine/core/test_pipeline.py
+    "dram.tPBR2PBR",  # binds only after a late refresh: tests/engine/dram/test_devices.py
+    "dram.starvation_limit",  # tests/policies/test_dram.py
     "core.checking",  # changes no statistic
     "dvs.rules",  # test_stored_files.py
     "l1i.shared",  # changes only together with l1d.shared

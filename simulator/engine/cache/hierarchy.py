@@ -134,7 +134,9 @@ def _access_below(chip: Chip, cache: Cache, request: Request) -> Reply:
     cache.link.memory_requests[request.kind] += lines
     for piece in range(lines if chip.timed else 0):
         address = physical_address(request.address + piece * line_bytes, cache.asid)
-        done = use_memory(chip.timeline, memory, request.time, address, is_write(request))
+        done = use_memory(
+            chip.timeline, memory, request.time, address, is_write(request), cache.core
+        )
         time = later(chip.timeline, time, done) if lines > 1 else done
     return Reply(time, EXCLUSIVE, FROM_MEMORY, False)
 

@@ -105,7 +105,7 @@ def _utilisation(meter: BusMeter, dram: Dram, time: int) -> int:
     while old + 1 < meter.count and meter.times[(old + 1) % UTILISATION_SAMPLES] <= start:
         old += 1
     busy = float(bursts - meter.bursts[old % UTILISATION_SAMPLES]) * dram.burst_cycles * dram.period
-    share = busy / max(time - meter.times[old % UTILISATION_SAMPLES], 1) / len(dram.channels)
+    share = busy / max(time - meter.times[old % UTILISATION_SAMPLES], 1) / dram.fields.channels
     meter.times[meter.count % UTILISATION_SAMPLES] = time
     meter.bursts[meter.count % UTILISATION_SAMPLES] = bursts
     meter.count, meter.next_time = meter.count + 1, time + SAMPLE_CYCLES * dram.period

@@ -1,28 +1,45 @@
 """Which channel, bank and row hold an address."""
 
-from simulator.compiler import Struct, inlined, outlined, shift_right, trailing_zeros, unlikely
+from typing import Final
+
+import numpy as np
+
+from simulator.compiler import (
+    Struct,
+    Table,
+    inlined,
+    outlined,
+    popcount,
+    shift_right,
+    trailing_zeros,
+    unlikely,
+)
+from simulator.errors import InputError
 from simulator.machine.dram import DramSettings
 
 
 class AddressMap(Struct):
     """Where each field starts, once the channel has been divided out of the address."""
 
-    channels: int
-    channel_shift: int
-    rank_shift: int
-    group_shift: int
-    bank_shift: int
-    row_shift: int
-    ranks: int
-    groups: int
-    banks_per_group: int
-    rows: int
-    xor_row: bool
+    channels: Final[int]
+    channel_shift: Final[int]
+    rank_shift: Final[int]
+    group_shift: Final[int]
+    bank_shift: Final[int]
+    row_shift: Final[int]
+    ranks: Final[int]
+    groups: Final[int]
+    banks_per_group: Final[int]
+    rows: Final[int]
+    xor_row: Final[bool]
+    xors: Table[np.int64]  # rows of (a bit, the mask of those whose parity it becomes)
 
 
 def build_address_map(settings: DramSettings, line_bytes: int) -> AddressMap:
     device = settings.part
     column_bytes = max(line_bytes, device.burst_bytes)
+    if any(mask % column_bytes for mask in settings.xor_masks.values()):
+        raise InputError(f"dram.address_xor names a bit inside a request's {column_bytes} bytes")
     sizes = {
         "channel": 1,
         "rank": device.ranks,
@@ -43,6 +60,7 @@ def build_address_map(settings: DramSettings, line_bytes: int) -> AddressMap:
         banks_per_group=device.banks_per_group,
         rows=device.rows,
         xor_row=settings.xor_row,
+        xors=np.array([*settings.xor_masks.items()], np.int64).reshape(-1, 2),
         **shifts,
     )
 
@@ -57,9 +75,20 @@ def _fold(value: int, bits: int) -> int:
     return folded
 
 
+@outlined
+def _xor_bits(fields: AddressMap, address: int) -> int:
+    mapped = address
+    for term in range(len(fields.xors)):
+        bit, parity = fields.xors[term, 0], popcount(address & fields.xors[term, 1]) & 1
+        mapped = mapped & ~(1 << bit) | parity << bit
+    return mapped
+
+
 @inlined
 def locate(fields: AddressMap, address: int) -> tuple[int, int, int]:
     """The channel, the bank (numbered by rank, then group) and the row. High bits wrap."""
+    if unlikely(len(fields.xors) > 0):
+        address = _xor_bits(fields, address)
     channel = 0
     if fields.channels > 1:
         # A division, not a mask, so that any number of channels works.

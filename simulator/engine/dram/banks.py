@@ -3,36 +3,41 @@
 A field named `*_at` is the first cycle in which that command is legal.
 """
 
+from typing import Final
+
 import numpy as np
 
-from simulator.compiler import Rows, Struct, Table, inlined, outlined
-from simulator.machine.dram import Device, DramSettings
+from simulator.compiler import Rows, Struct, Table, Vector, inlined
+from simulator.machine.datasheet import Device
+from simulator.machine.dram import DramSettings
 
 NO_CYCLE = 1 << 56  # later than any cycle, with room left to pack a bank number beside it
 CLOSED = -1
 
 # The commands, as the log numbers them. An auto-precharge takes no slot on the command bus.
 ACTIVATE, READ, WRITE, PRECHARGE, AUTO_PRECHARGE, REFRESH = range(6)
-
-# How a bank group stands to the one that took a command.
-SAME_GROUP, SAME_RANK, OTHER_RANK = range(3)
+REFRESH_BANK, ACTIVATE_2, PRECHARGE_ALL = range(6, 9)
 
 
 class Timing(Struct):
     """Delays inside one bank or rank, in cycles."""
 
-    tRCD: int
-    tRP: int
-    tRAS: int
-    tRC: int
-    tRTP: int
-    tRRD_S: int
-    tRRD_L: int
-    tFAW: int
-    tRFC: int
-    write_to_precharge: int
-    read_to_data_end: int
-    write_to_data_end: int
+    tRCD: Final[int]
+    tRP: Final[int]
+    tRAS: Final[int]
+    tRC: Final[int]
+    tRTP: Final[int]
+    tRRD_S: Final[int]
+    tRRD_L: Final[int]
+    tFAW: Final[int]
+    tRFC: Final[int]  # of the kind of refresh in use
+    tRPab: Final[int]
+    tPPD: Final[int]
+    tRREFD: Final[int]
+    tPBR2PBR: Final[int]
+    write_to_precharge: Final[int]
+    read_to_data_end: Final[int]
+    write_to_data_end: Final[int]
 
 
 class Bank(Struct):
@@ -57,6 +62,8 @@ class Group(Struct):
 
 class Rank(Struct):
     refresh_at: int = 0
+    precharge_at: int = 0
+    activated: int = 0  # the cycle of the latest activate
     activates: int = 0
     open_banks: int = 0
     # The latest stretch with a row open, and the cycles in all earlier ones.
@@ -70,13 +77,22 @@ class Devices(Struct):
     banks: Rows[Bank]
     groups: Rows[Group]
     ranks: Rows[Rank]
-    banks_per_rank: int
-    groups_per_rank: int
+    banks_per_rank: Final[int]
+    groups_per_rank: Final[int]
     bus_gaps: Table[np.int64]  # [2 * group + is a write, 2 * later group + is a write]
     window_ends: Table[np.int64]  # of tFAW, for each rank's last four activates
-    refresh_interval: int  # from one rank's refresh to the next rank's, if they take turns
+    buses: Final[int]  # pseudo-channels, each with its own ranks and data bus
+    row_command_at: int = 0
+    # LPDDR5's second half of an activate takes the first cycle that the command bus has free.
+    second_half_by: int = 0  # its deadline, or 0 if none is owed
+    second_half_bank: int = 0
+    by_bank: Final[bool]
+    precharges_all: Final[bool]  # one command closes every row for a refresh
+    refresh_masks: Vector[np.int64]  # for each turn of refresh, a bit for each bank that it takes
+    refresh_turns: Vector[np.int64]  # and for each bank, its turn
+    refresh_interval: int  # from one turn to the next
     refresh_due: int
-    refresh_rank: int = 0
+    refresh_turn: int = 0
     refresh_cycle: int  # of the next thing that refresh does
     log: Table[np.int64]  # rows of (cycle, command, bank, row), filled while there is room
     logged: int = 0
@@ -87,38 +103,43 @@ class Devices(Struct):
     write_bursts: int = 0
 
 
-def _bus_gaps(device: Device) -> dict[int, list[list[int]]]:
-    """The least cycles between two accesses: [[read-read, read-write], [write-read, ...]]."""
+def _bus_gaps(device: Device, earlier: int, later: int) -> list[list[int]]:
+    """The least cycles between accesses to two groups: [[read-read, read-write], [write-...]]."""
     burst = device.burst_cycles
-    long, short = max(burst, device.tCCD_L), max(burst, device.tCCD_S)
     read_to_write = device.CL + burst + device.turnaround - device.CWL
     written = device.CWL + burst
-    return {
-        SAME_GROUP: [[long, read_to_write], [written + device.tWTR_L, long]],
-        SAME_RANK: [[short, read_to_write], [written + device.tWTR_S, short]],
-        OTHER_RANK: [
-            [burst + device.tRTRS, read_to_write],
-            [written + device.tRTRS - device.CL, burst],
-        ],
-    }
+    rank, later_rank = earlier // device.bank_groups, later // device.bank_groups
+    if rank // device.ranks != later_rank // device.ranks:  # another pseudo-channel
+        return [[0, 0], [0, 0]]
+    if rank != later_rank:
+        return [[burst + device.tRTRS, read_to_write], [written + device.tRTRS - device.CL, burst]]
+    if earlier == later:
+        reads, writes, recovery = device.tCCD_L, device.tCCD_L_WR, device.tWTR_L
+    else:
+        reads = device.tCCDR if (earlier - later) % device.stack_ids else device.tCCD_S
+        writes, recovery = device.tCCD_S, device.tWTR_S
+    return [[max(burst, reads), read_to_write], [written + recovery, max(burst, writes)]]
 
 
 def build_devices(settings: DramSettings) -> Devices:
-    device = settings.part
-    banks = Rows(Bank, device.banks)
-    groups = Rows(Group, device.ranks * device.bank_groups)
-    ranks = groups.column("rank")
-    ranks[:] = np.arange(len(groups)) // device.bank_groups
-    banks.column("group")[:] = np.arange(len(banks)) // device.banks_per_group
-    banks.column("rank")[:] = ranks[banks.column("group")]
-    relations = np.where(ranks[:, None] == ranks, SAME_RANK, OTHER_RANK)
-    np.fill_diagonal(relations, SAME_GROUP)
-    gaps = _bus_gaps(device)
-    direct = ("tRCD", "tRP", "tRAS", "tRC", "tRTP", "tRRD_S", "tRRD_L", "tFAW", "tRFC")
-    turns = 1 if settings.controller == "champsim" else device.ranks
+    device, buses = settings.part, settings.buses
+    ranks, per_rank = buses * device.ranks, device.banks // device.ranks
+    banks, groups = Rows(Bank, ranks * per_rank), Rows(Group, ranks * device.bank_groups)
+    numbers, every_group = np.arange(len(banks)), range(len(groups))
+    groups.column("rank")[:] = np.arange(len(groups)) // device.bank_groups
+    banks.column("group")[:] = numbers // device.banks_per_group
+    banks.column("rank")[:] = numbers // per_rank
+    gaps = [[np.array(_bus_gaps(device, a, b)) for b in every_group] for a in every_group]
+    # Ranks alternate, and pseudo-channels refresh together. ChampSim takes all ranks at once.
+    staggered = 1 if settings.controller == "champsim" else device.ranks
+    turn_of = numbers % settings.refresh_turns * staggered + numbers // per_rank % staggered
+    turns = settings.refresh_turns * staggered
     interval = device.tREFI // turns if settings.refresh else NO_CYCLE
+    direct = ["tRCD", "tRP", "tRAS", "tRC", "tRTP", "tRRD_S", "tRRD_L", "tFAW"]
+    direct += ["tRPab", "tPPD", "tRREFD", "tPBR2PBR"]
     return Devices(
         timing=Timing(
+            tRFC=device.tRFCpb if settings.by_bank else device.tRFC,
             write_to_precharge=device.CWL + device.burst_cycles + device.tWR,
             read_to_data_end=device.CL + device.burst_cycles,
             write_to_data_end=device.CWL + device.burst_cycles,
@@ -126,11 +147,16 @@ def build_devices(settings: DramSettings) -> Devices:
         ),
         banks=banks,
         groups=groups,
-        ranks=Rows(Rank, device.ranks),
-        banks_per_rank=device.banks // device.ranks,
+        ranks=Rows(Rank, ranks),
+        banks_per_rank=per_rank,
         groups_per_rank=device.bank_groups,
-        bus_gaps=np.block([[np.array(gaps[each], np.int64) for each in row] for row in relations]),
-        window_ends=np.zeros((device.ranks, 4), np.int64),
+        bus_gaps=np.block(gaps),
+        window_ends=np.zeros((ranks, 4), np.int64),
+        buses=buses,
+        by_bank=settings.by_bank,
+        precharges_all=device.queues == "unified" and not settings.by_bank,
+        refresh_masks=np.array([(1 << numbers[turn_of == turn]).sum() for turn in range(turns)]),
+        refresh_turns=turn_of,
         refresh_interval=interval,
         refresh_due=interval,
         refresh_cycle=interval,
@@ -139,7 +165,7 @@ def build_devices(settings: DramSettings) -> Devices:
 
 
 @inlined
-def _record(devices: Devices, cycle: int, command: int, number: int) -> None:
+def record(devices: Devices, cycle: int, command: int, number: int) -> None:
     if devices.logged < len(devices.log):
         devices.log[devices.logged, 0] = cycle
         devices.log[devices.logged, 1] = command
@@ -149,13 +175,23 @@ def _record(devices: Devices, cycle: int, command: int, number: int) -> None:
 
 
 @inlined
+def take_row_bus(devices: Devices, first: int, last: int) -> None:
+    """For a command in these cycles."""
+    if devices.second_half_by and first > devices.row_command_at:
+        record(devices, devices.row_command_at, ACTIVATE_2, devices.second_half_bank)
+        devices.second_half_by = 0
+    devices.row_command_at = last + 1
+
+
+@inlined
 def open_row(devices: Devices, number: int, row: int, cycle: int) -> None:
     """What an activate leaves behind, apart from its delays."""
     bank = devices.banks[number]
     rank = devices.ranks[bank.rank]
     bank.row, bank.accesses = row, 0
-    _record(devices, cycle, ACTIVATE, number)
+    record(devices, cycle, ACTIVATE, number)
     rank.activates += 1
+    rank.activated = cycle
     if rank.open_banks == 0 and cycle > rank.open_until:
         rank.open_cycles += rank.open_until - rank.open_from
         rank.open_from = cycle
@@ -189,79 +225,22 @@ def access(devices: Devices, number: int, write: bool, cycle: int) -> None:
     devices.data_end = cycle + (timing.write_to_data_end if write else timing.read_to_data_end)
     devices.write_bursts += write
     devices.read_bursts += not write
-    _record(devices, cycle, WRITE if write else READ, number)
-    earlier = 2 * bank.group + write
-    for other in range(len(devices.groups)):
-        group = devices.groups[other]
-        group.read_at = max(group.read_at, cycle + devices.bus_gaps[earlier, 2 * other])
-        group.write_at = max(group.write_at, cycle + devices.bus_gaps[earlier, 2 * other + 1])
+    record(devices, cycle, WRITE if write else READ, number)
+    groups, gaps, earlier = devices.groups, devices.bus_gaps, 2 * bank.group + write
+    for other in range(len(groups)):
+        group = groups[other]
+        group.read_at = max(group.read_at, cycle + gaps[earlier, 2 * other])
+        group.write_at = max(group.write_at, cycle + gaps[earlier, 2 * other + 1])
 
 
 @inlined
 def precharge(devices: Devices, number: int, command: int, cycle: int) -> None:
     """Close a row. An AUTO_PRECHARGE is issued ahead of the cycle in which it happens."""
-    _record(devices, cycle, command, number)
+    record(devices, cycle, command, number)
     bank = devices.banks[number]
     rank = devices.ranks[bank.rank]
     bank.row = CLOSED
     bank.activate_at = max(bank.activate_at, cycle + devices.timing.tRP)
-    rank.refresh_at = max(rank.refresh_at, bank.activate_at)
     rank.open_banks -= 1
     rank.open_until = max(rank.open_until, cycle)
     devices.precharges += 1
-
-
-@inlined
-def _next_for_refresh(devices: Devices, cycle: int) -> tuple[int, int]:
-    """From `cycle` on, when the due rank next takes a command, and the bank that it closes."""
-    rank = devices.ranks[devices.refresh_rank]
-    first = devices.refresh_rank * devices.banks_per_rank
-    if rank.open_banks == 0:
-        return max(rank.refresh_at, cycle), first
-    soonest, chosen = NO_CYCLE, first
-    for number in range(first, first + devices.banks_per_rank):
-        bank = devices.banks[number]
-        if bank.row != CLOSED and max(bank.precharge_at, cycle) < soonest:
-            soonest, chosen = max(bank.precharge_at, cycle), number
-    return soonest, chosen
-
-
-@outlined
-def advance_refresh(devices: Devices) -> bool:
-    """Do what refresh does in `refresh_cycle`, and say whether it took the command bus."""
-    cycle = devices.refresh_cycle
-    ready, number = _next_for_refresh(devices, cycle)
-    if ready > cycle:
-        devices.refresh_cycle = ready
-        return False
-    if devices.banks[number].row != CLOSED:
-        precharge(devices, number, PRECHARGE, cycle)
-        devices.refresh_cycle = cycle + 1
-        return True
-    _record(devices, cycle, REFRESH, number)
-    devices.refreshes += 1
-    devices.ranks[devices.refresh_rank].refresh_at = cycle + devices.timing.tRFC
-    for each in range(number, number + devices.banks_per_rank):
-        devices.banks[each].activate_at = cycle + devices.timing.tRFC
-    devices.refresh_rank = (devices.refresh_rank + 1) % len(devices.ranks)
-    devices.refresh_due += devices.refresh_interval
-    devices.refresh_cycle = max(devices.refresh_due, cycle + 1)
-    return True
-
-
-@outlined
-def refresh_while_idle(devices: Devices, until: int) -> None:
-    """Catch up on the refreshes before cycle `until`, however many, in bounded time."""
-    ranks = len(devices.ranks)
-    punctual = 0
-    while devices.refresh_cycle < until:
-        due, cycle = devices.refresh_due, devices.refresh_cycle
-        advance_refresh(devices)
-        punctual = punctual + 1 if cycle == due and devices.refresh_due != due else 0
-        if punctual == ranks:
-            # Every row is closed, so each round repeats the last. Only the final one is run.
-            period = ranks * devices.refresh_interval
-            rounds = max((until - devices.refresh_due) // period - 1, 0)
-            devices.refreshes += rounds * ranks
-            devices.refresh_due += rounds * period
-            devices.refresh_cycle = devices.refresh_due

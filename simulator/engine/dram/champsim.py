@@ -31,7 +31,8 @@ from simulator.engine.dram.requests import (
     release,
     remove,
 )
-from simulator.machine.dram import MOST_BANKS, DramSettings
+from simulator.machine.datasheet import MOST_BANKS
+from simulator.machine.dram import DramSettings
 
 # A request's turn is the cycle from which it has waited, above its slot in the queue. The slot is
 # inverted, as the highest goes first among requests of one age.

@@ -5,8 +5,19 @@ A cycle admits one request, issues one command and moves one request, in that or
 which none of these can happen are never visited.
 """
 
-from simulator.compiler import Struct, inlined, outlined, shift_right, unlikely
-from simulator.engine.dram.banks import NO_CYCLE, advance_refresh, refresh_while_idle
+from typing import Final
+
+from simulator.compiler import ABSENT, Struct, inlined, outlined, unlikely
+from simulator.engine.dram.arbiter import (
+    Arbiter,
+    arbitrate,
+    build_arbiter,
+    issue_chosen,
+    needs_arbiter,
+    note_entry,
+)
+from simulator.engine.dram.banks import NO_CYCLE
+from simulator.engine.dram.refresh import advance_refresh, refresh_while_idle
 from simulator.engine.dram.requests import (
     NO_REQUEST,
     Pool,
@@ -28,6 +39,7 @@ from simulator.engine.dram.scheduler import (
     review_all,
 )
 from simulator.machine.dram import DramSettings
+from simulator.plugins.dram import PolicySupply
 
 MOST_REPEATS = 1024  # reads that share an earlier read's burst, at one time
 
@@ -35,13 +47,16 @@ MOST_REPEATS = 1024  # reads that share an earlier read's burst, at one time
 class Channel(Struct):
     pool: Pool
     scheduler: Scheduler
+    has_arbiter: Final[bool]
+    arbiter: Arbiter
+    unified: Final[bool]
     read_queue: Queue
     write_buffer: Queue
     answered: Queue  # reads whose end is known; all channels share it
     read_limit: int
     write_limit: int
-    bank_limit: int
-    idle_drain: int
+    bank_limit: Final[int]
+    idle_drain: Final[int]
     arrivals: int = NO_REQUEST  # the root of a heap
     repeats: int = 0
     draining: int = 0  # writes left in this drain
@@ -59,16 +74,23 @@ class Channel(Struct):
     merged_requests: int = 0
 
 
-def build_channel(settings: DramSettings, pool: Pool, answered: Queue) -> Channel:
+def build_channel(
+    settings: DramSettings, pool: Pool, answered: Queue, supply: PolicySupply
+) -> Channel:
+    scheduler, has_arbiter = build_scheduler(settings, pool), needs_arbiter(settings)
+    unified = settings.part.queues == "unified"
     return Channel(
         pool=pool,
-        scheduler=build_scheduler(settings, pool),
+        scheduler=scheduler,
+        has_arbiter=has_arbiter,
+        arbiter=build_arbiter(settings, scheduler, supply) if has_arbiter else ABSENT,
+        unified=unified,
         read_queue=Queue(),
         write_buffer=Queue(),
         answered=answered,
         read_limit=settings.read_queue,
         write_limit=settings.write_buffer,
-        bank_limit=settings.bank_queue,
+        bank_limit=NO_CYCLE if unified else settings.bank_queue,
         idle_drain=settings.idle_drain,
     )
 
@@ -123,6 +145,8 @@ def _admit(channel: Channel, cycle: int) -> None:
     earlier = pool.requests[found]
     if found == NO_REQUEST or (request.write and not earlier.write):
         request.after_read = found != NO_REQUEST
+        if unlikely(request.after_read):
+            earlier.awaited = True
         add_pending(pool, index)
         append(pool, channel.write_buffer if request.write else channel.read_queue, index)
     elif request.write:
@@ -140,7 +164,7 @@ def _admit(channel: Channel, cycle: int) -> None:
 
 
 @inlined
-def _complete(channel: Channel, index: int, cycle: int) -> None:
+def _complete(channel: Channel, index: int, data_end: int) -> None:
     pool = channel.pool
     drop_pending(pool, index)
     if pool.requests[index].write:
@@ -148,7 +172,7 @@ def _complete(channel: Channel, index: int, cycle: int) -> None:
         release(pool, index)
         return
     while index != NO_REQUEST:
-        answer(channel, index, cycle + channel.scheduler.devices.timing.read_to_data_end)
+        answer(channel, index, data_end)
         index = pool.requests[index].repeat
         channel.repeats -= index != NO_REQUEST
 
@@ -167,10 +191,12 @@ def _oldest_with_room(channel: Channel, queue: Queue) -> tuple[int, int]:
 
 
 @inlined
-def _move(channel: Channel) -> bool:
+def _move(channel: Channel, cycle: int) -> bool:
     """Move one request to its bank queue, if one can go."""
     queue = channel.write_buffer
-    if channel.draining == 0:
+    if unlikely(channel.unified):  # a request goes on as soon as it is admitted
+        channel.draining = queue.length
+    elif channel.draining == 0:
         idle = queue.length > channel.idle_drain and channel.scheduler.busy == 0
         if idle or queue.length == channel.write_limit or channel.flushing:
             channel.draining = queue.length
@@ -178,7 +204,7 @@ def _move(channel: Channel) -> bool:
     if channel.draining:
         index, previous = _oldest_with_room(channel, queue)
     # A write waits for an earlier read of its line, so reads must keep moving meanwhile.
-    if channel.draining == 0 or channel.pool.requests[index].after_read:
+    if channel.draining == 0 or (channel.pool.requests[index].after_read and not channel.unified):
         queue = channel.read_queue
         index, previous = _oldest_with_room(channel, queue)
     if index == NO_REQUEST:
@@ -188,40 +214,64 @@ def _move(channel: Channel) -> bool:
         _write_leaves(channel, index)
     remove(channel.pool, queue, index, previous)
     enter(channel.scheduler, index)
+    if unlikely(channel.has_arbiter):
+        note_entry(channel.arbiter, channel.pool.requests[index], cycle)
     return True
 
 
 @outlined
-def _refresh(scheduler: Scheduler, cycle: int) -> None:
+def _arbitrate(channel: Channel, cycle: int) -> None:
+    arbiter = channel.arbiter
+    arbitrate(arbiter, cycle)
+    if channel.unified:  # requests keep their slots in the bank queues
+        channel.read_limit = arbiter.read_limit - arbiter.reads
+        channel.write_limit = arbiter.write_limit - arbiter.writes
+
+
+@outlined
+def _refresh(channel: Channel, cycle: int) -> None:
     """Give refresh its turn, ahead of any request."""
-    devices = scheduler.devices
+    scheduler, devices = channel.scheduler, channel.scheduler.devices
     refresh_while_idle(devices, cycle)
     took_bus = devices.refresh_cycle == cycle and advance_refresh(devices)
-    scheduler.barred = 0
-    if devices.refresh_due <= cycle:
-        rank = shift_right(-1, 64 - devices.banks_per_rank)
-        scheduler.barred = rank << (devices.refresh_rank * devices.banks_per_rank)
-    review_all(scheduler)
-    choose_next(scheduler, cycle + took_bus)
+    due = devices.refresh_due <= cycle
+    scheduler.barred = devices.refresh_masks[devices.refresh_turn] if due else 0
+    if channel.has_arbiter:
+        channel.arbiter.stale = -1
+        _arbitrate(channel, cycle)
+    else:
+        review_all(scheduler)
+        choose_next(scheduler, cycle + took_bus)
 
 
 @inlined
 def run_cycle(channel: Channel) -> int:
-    """Simulate `next_cycle`, and return how many requests it admitted."""
+    """Simulate `next_cycle`, and return how many requests it admitted.
+
+    With two command buses, a cycle is visited again for each further command.
+    """
     scheduler, cycle = channel.scheduler, channel.next_cycle
     admits = _admission_cycle(channel) <= cycle
     if admits:
         _admit(channel, cycle)
     if unlikely(scheduler.devices.refresh_cycle <= cycle):
-        _refresh(scheduler, cycle)
+        _refresh(channel, cycle)
     issues = scheduler.next_cycle == cycle
     if issues:
-        served = issue(scheduler)
+        if unlikely(channel.has_arbiter):
+            served = issue_chosen(channel.arbiter)
+            data_end = channel.arbiter.data_end
+        else:
+            served = issue(scheduler)
+            data_end = scheduler.devices.data_end
         if served != NO_REQUEST:
-            _complete(channel, served, cycle)
-    moved = _move(channel)
+            _complete(channel, served, data_end)
+    moved = _move(channel, cycle)
     if issues or moved:
-        choose_next(scheduler, cycle + 1)
+        if unlikely(channel.has_arbiter):
+            _arbitrate(channel, cycle)
+        else:
+            choose_next(scheduler, cycle + 1)
     # If nothing could move, only an admission or a command changes that.
     more = channel.read_queue.length + channel.draining + channel.flushing
     channel.move_cycle = cycle + 1 if moved and more else NO_CYCLE

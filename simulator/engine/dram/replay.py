@@ -44,5 +44,5 @@ def feed(replay: Replay, kinds: Vector[np.uint8], addresses: Vector[np.int64], p
             run_until(dram, dram.next_event)
         if replay.stamp >= pause or dram.backlog == dram.capacity:
             return position
-        submit_in_cycle(dram, addresses[position], write, replay.stamp, 0)
+        submit_in_cycle(dram, addresses[position], write, replay.stamp, 0, 0)
     return len(kinds)

@@ -10,6 +10,7 @@ NO_REQUEST = 0  # no request has this index, so a new pool needs no initialising
 class DramRequest(Struct):
     line: int
     write: bool
+    core: int
     token: int
     arrival: int  # in DRAM cycles
     order: int  # of submission, which breaks ties
@@ -23,6 +24,10 @@ class DramRequest(Struct):
     same_hash: int  # the next admitted request in its bucket
     repeat: int  # a later read of the line, answered by the same burst
     after_read: bool  # a write that must wait for an earlier read of its line
+    awaited: bool  # in unified queues, a read for which such a write waits
+    priority: int  # as the scheduling policy last gave it
+    entered: int  # the cycle in which the scheduler first saw it
+    waited: int  # cycles since then in which it was in the running
 
 
 class Queue(Struct):

@@ -1,8 +1,10 @@
 """Which command a channel issues next, from the requests in its bank queues.
 
 Nothing is polled. Each bank records the commands that its queue wants, so the cycle of the next
-command is one minimum over the busy banks.
+command is one minimum over the busy banks. `arbiter.py` chooses where that is not enough.
 """
+
+from typing import Final
 
 from simulator.compiler import Rows, Struct, greatest, inlined, least, outlined, trailing_zeros
 from simulator.engine.dram.banks import (
@@ -17,7 +19,8 @@ from simulator.engine.dram.banks import (
     precharge,
 )
 from simulator.engine.dram.requests import NO_REQUEST, Pool, Queue, append, remove
-from simulator.machine.dram import MOST_BANKS, DramSettings
+from simulator.machine.datasheet import MOST_BANKS
+from simulator.machine.dram import DramSettings
 
 
 class Wants(Struct):
@@ -35,9 +38,9 @@ class Scheduler(Struct):
     devices: Devices
     queues: Rows[Queue]
     wants: Rows[Wants]
-    in_order: bool
-    close_rows: bool
-    row_hit_cap: int
+    in_order: Final[bool]
+    close_rows: Final[bool]
+    row_hit_cap: Final[int]
     busy: int = 0  # a bit for each bank with a request
     barred: int = 0  # and for each bank of a rank that waits to refresh
     last_bank: int = 0  # round robin starts after it
@@ -59,7 +62,7 @@ def build_scheduler(settings: DramSettings, pool: Pool) -> Scheduler:
         devices=devices,
         queues=Rows(Queue, len(devices.banks)),
         wants=wants,
-        in_order=settings.scheduler == "fcfs",
+        in_order=settings.scheduler.policy.in_order,
         close_rows=settings.page_policy == "closed",
         row_hit_cap=settings.row_hit_cap,
     )
@@ -67,7 +70,7 @@ def build_scheduler(settings: DramSettings, pool: Pool) -> Scheduler:
 
 @inlined
 def _review(scheduler: Scheduler, number: int) -> None:
-    """Work out what a busy bank wants. This is the scheduling policy."""
+    """Work out what a busy bank wants."""
     bank, wants = scheduler.devices.banks[number], scheduler.wants[number]
     wants.activate = wants.read = wants.write = wants.precharge = NO_CYCLE
     if bank.row == CLOSED:
@@ -133,7 +136,6 @@ def enter(scheduler: Scheduler, index: int) -> None:
 
 @inlined
 def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
-    """Issue one burst, and return its request if that is now served."""
     devices, requests = scheduler.devices, scheduler.pool.requests
     bank, queue = devices.banks[number], scheduler.queues[number]
     group = devices.groups[bank.group]
@@ -145,6 +147,15 @@ def _serve_oldest_hit(scheduler: Scheduler, number: int, cycle: int) -> int:
         ):
             break
         previous, index = index, request.next
+    return serve(scheduler, index, previous, cycle)
+
+
+@inlined
+def serve(scheduler: Scheduler, index: int, previous: int, cycle: int) -> int:
+    """Issue one burst, and return its request if that is now served."""
+    devices, request = scheduler.devices, scheduler.pool.requests[index]
+    number = request.bank
+    bank, queue = devices.banks[number], scheduler.queues[number]
     access(devices, number, request.write, cycle)
     request.bursts -= 1
     if request.bursts:

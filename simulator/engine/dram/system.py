@@ -1,5 +1,7 @@
 """The whole memory as the chip sees it: requests go in, and reads come back by token."""
 
+from typing import Final
+
 from simulator.compiler import NONE, Struct, compiled, inlined, outlined, shift_right
 from simulator.engine.clock import NEVER
 from simulator.engine.dram.addresses import AddressMap, build_address_map, locate
@@ -23,20 +25,23 @@ from simulator.engine.dram.requests import (
 )
 from simulator.errors import InputError
 from simulator.machine.dram import DramSettings
+from simulator.plugins.dram import PolicySupply
 
 
 class Dram(Struct):
-    channels: tuple[Channel, ...]
-    is_champsim: bool
+    channels: tuple[Channel, ...]  # one for each controller
+    pair_shift: Final[int]  # 1 where two pseudo-channels share a controller
+    banks: Final[int]  # on one data bus
+    is_champsim: Final[bool]
     champsim: tuple[ChampSimController, ...]  # which then run the channels
     fields: AddressMap
     pool: Pool
     answered: Queue
-    period: int
-    line_shift: int
-    bursts: int  # in a line
-    burst_cycles: int
-    capacity: int
+    period: Final[int]
+    line_shift: Final[int]
+    bursts: Final[int]  # in a line
+    burst_cycles: Final[int]
+    capacity: Final[int]
     next_event: int = NEVER  # a time
     next_channel: int = 0
     backlog: int = 0  # requests submitted and not yet admitted
@@ -44,7 +49,9 @@ class Dram(Struct):
     cycle: int = 0  # of the latest event
 
 
-def build_dram(settings: DramSettings, line_bytes: int, capacity: int) -> Dram:
+def build_dram(
+    settings: DramSettings, line_bytes: int, capacity: int, cores: int = 1, seed: int = 0
+) -> Dram:
     """A memory that moves one line a request, with room for `capacity` to wait for admission."""
     device = settings.part
     if line_bytes.bit_count() != 1 or line_bytes > device.row_size:
@@ -55,13 +62,16 @@ def build_dram(settings: DramSettings, line_bytes: int, capacity: int) -> Dram:
     queued = settings.read_queue + settings.write_buffer + device.banks * settings.bank_queue
     pool = build_pool(capacity, settings.channels * (queued + MOST_REPEATS + 2))
     answered = Queue()
-    channels = tuple(build_channel(settings, pool, answered) for _ in range(settings.channels))
+    supply, controllers = PolicySupply(seed, cores), settings.channels // settings.buses
+    channels = tuple(build_channel(settings, pool, answered, supply) for _ in range(controllers))
     bursts, is_champsim = (
         max(line_bytes // device.burst_bytes, 1),
         settings.controller == "champsim",
     )
     return Dram(
         channels=channels,
+        pair_shift=settings.buses - 1,
+        banks=device.banks,
         is_champsim=is_champsim,
         champsim=tuple(build_champsim(settings, each, bursts) for each in channels if is_champsim),
         fields=build_address_map(settings, line_bytes),
@@ -87,13 +97,23 @@ def _find_next_event(dram: Dram) -> None:
 
 
 @inlined
-def submit_in_cycle(dram: Dram, address: int, write: bool, arrival: int, token: int) -> None:
+def _place(dram: Dram, address: int) -> tuple[int, int, int]:
+    """The controller, the bank among all of that controller's, and the row."""
+    channel, bank, row = locate(dram.fields, address)
+    return channel >> dram.pair_shift, bank + (channel & dram.pair_shift) * dram.banks, row
+
+
+@inlined
+def submit_in_cycle(
+    dram: Dram, address: int, write: bool, arrival: int, token: int, core: int
+) -> None:
     """As `submit`, in DRAM cycles. An arrival in the past counts as having waited since."""
     if dram.backlog == dram.capacity:
         raise OverflowError("more requests wait for DRAM than it was built to hold")
     index = allocate(dram.pool)
     request = dram.pool.requests[index]
-    number, request.bank, request.row = locate(dram.fields, address)
+    number, request.bank, request.row = _place(dram, address)
+    request.core = core
     request.line = shift_right(address, dram.line_shift)
     request.write, request.token, request.arrival = write, token, arrival
     request.order, request.bursts = dram.submitted, dram.bursts
@@ -112,9 +132,9 @@ def submit_in_cycle(dram: Dram, address: int, write: bool, arrival: int, token: 
 
 
 @compiled
-def submit(dram: Dram, address: int, write: bool, arrival: int, token: int) -> None:
+def submit(dram: Dram, address: int, write: bool, arrival: int, token: int, core: int) -> None:
     """Add a request for one line. An arrival time in the controller's past means now."""
-    submit_in_cycle(dram, address, write, max(-(-arrival // dram.period), dram.cycle), token)
+    submit_in_cycle(dram, address, write, max(-(-arrival // dram.period), dram.cycle), token, core)
 
 
 @outlined
@@ -164,17 +184,16 @@ def channel_of(dram: Dram, address: int) -> int:
 @compiled
 def row_is_open(dram: Dram, address: int) -> bool:
     """Whether an address is in a row buffer, as of its channel's latest event."""
-    number, bank, row = locate(dram.fields, address)
+    number, bank, row = _place(dram, address)
     return dram.channels[number].scheduler.devices.banks[bank].row == row
 
 
 @inlined
 def next_refresh(dram: Dram, address: int) -> int:
-    """Of an address's rank. It may be past: an idle channel catches up only when next used."""
-    number, bank, _ = locate(dram.fields, address)
+    """Of an address's bank. It may be past: an idle channel catches up only when next used."""
+    number, bank, _ = _place(dram, address)
     devices = dram.channels[number].scheduler.devices
-    rank = 0 if dram.is_champsim else devices.banks[bank].rank
-    turns = (rank - devices.refresh_rank) % len(devices.ranks)
+    turns = (devices.refresh_turns[bank] - devices.refresh_turn) % len(devices.refresh_masks)
     return (devices.refresh_due + turns * devices.refresh_interval) * dram.period
 
 

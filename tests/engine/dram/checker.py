@@ -1,9 +1,10 @@
 """Checks a command log against a datasheet. It shares no code with the controller."""
 
 import itertools
+from collections import Counter
 from typing import NamedTuple
 
-NAMES = ("ACT", "RD", "WR", "PRE", "AUTO", "REF")
+NAMES = ("ACT", "RD", "WR", "PRE", "AUTO", "REF", "REFB", "ACT2", "PREA")
 
 
 class Command(NamedTuple):
@@ -25,9 +26,10 @@ def decode(log, device):
 
 def rules(d):
     """(name, what both commands share, earlier, later, least cycles between)."""
-    burst, closes = d.BL // 2, "PRE AUTO"
+    burst, closes = d.BL // d.transfers, "PRE AUTO PREA"
     return [
-        ("tRCD", "bank", "ACT", "RD WR", d.tRCD),
+        ("tRCD", "bank", "ACT", "RD", d.tRCD),
+        ("tRCDWR", "bank", "ACT", "WR", d.tRCDWR),
         ("tRAS", "bank", "ACT", closes, d.tRAS),
         ("tRC", "bank", "ACT", "ACT", d.tRC),
         ("tRP", "bank", closes, "ACT", d.tRP),
@@ -35,10 +37,19 @@ def rules(d):
         ("tWR", "bank", "WR", closes, d.CWL + burst + d.tWR),
         ("tRRD_L", "group", "ACT", "ACT", d.tRRD_L),
         ("tCCD_L", "group", "RD", "RD", d.tCCD_L),
-        ("tCCD_L", "group", "WR", "WR", d.tCCD_L),
+        ("tCCD_L_WR", "group", "WR", "WR", d.tCCD_L_WR),
         ("tWTR_L", "group", "WR", "RD", d.CWL + burst + d.tWTR_L),
         ("tRP", "rank", closes, "REF", d.tRP),
         ("tRFC", "rank", "REF", "ACT REF", d.tRFC),
+        ("tRPab", "rank", "PREA", "REF", d.tRPab),
+        ("tPPD", "rank", "PRE PREA", "PRE", d.tPPD),
+        ("tPPD", "rank", "PRE", "PREA", d.tPPD),
+        ("tRC", "bank", "ACT", "REFRESHED", d.tRC),
+        ("tRP", "bank", closes, "REFRESHED", d.tRP),
+        ("tRFCpb", "bank", "REFRESHED", "ACT REFRESHED", d.tRFCpb),
+        ("tRRD_L", "rank", "ACT", "REFB", d.tRRD_L),
+        ("tRREFD", "rank", "REFB", "ACT", d.tRREFD),
+        ("tPBR2PBR", "rank", "REFB", "REFB", d.tPBR2PBR),
     ] + [
         ("tRRD_S", "rank", "ACT", "ACT", d.tRRD_S),
         ("tCCD_S", "rank", "RD", "RD", d.tCCD_S),
@@ -47,9 +58,24 @@ def rules(d):
     ] * (d.bank_groups > 1)
 
 
+def _with_refreshed_banks(commands, d):
+    """A refresh by bank names the first of its banks, and the rest are evenly spaced."""
+    per_rank = d.bank_groups * d.banks_per_group
+    for command in commands:
+        yield command
+        if command.name == "REFB":
+            for bank in range(
+                command.bank, (command.rank + 1) * per_rank, per_rank // d.refresh_banks
+            ):
+                yield command._replace(name="REFRESHED", bank=bank)
+
+
 def violations(commands, device, refresh=True):
-    """The names of the constraints that the commands break."""
-    found = set()
+    """The names of the constraints that the commands break.
+
+    The ranks of a second pseudo-channel are numbered after those of the first.
+    """
+    found, commands = set(), list(_with_refreshed_banks(commands, device))
     for name, scope, earlier, later, gap in rules(device):
         latest, earlier, later = {}, earlier.split(), later.split()
         for command in commands:
@@ -58,18 +84,42 @@ def violations(commands, device, refresh=True):
                 found.add(name)
             if command.name in earlier:
                 latest[place] = command.cycle
-    slots = [command.cycle for command in commands if command.name != "AUTO"]
-    if len(set(slots)) < len(slots):
-        found.add("command bus")
-    for rank in range(device.ranks):
+    ranks = max([device.ranks, *(command.rank + 1 for command in commands)])
+    end = max((command.cycle for command in commands if command.name != "AUTO"), default=0)
+    per_rank = device.bank_groups * device.banks_per_group
+    for rank in range(ranks):
         own = [command for command in commands if command.rank == rank]
         activates = [command.cycle for command in own if command.name == "ACT"]
         if any(b - a < device.tFAW for a, b in zip(activates, activates[4:], strict=False)):
             found.add("tFAW")
-        refreshes = sum(command.name == "REF" for command in own)
-        if refresh and slots and abs(refreshes - slots[-1] / device.tREFI) > 2:
-            found.add("tREFI")
-    return found | _row_faults(commands) | _data_bus_faults(commands, device)
+        whole = sum(command.name == "REF" for command in own)
+        singly = Counter(command.bank for command in own if command.name == "REFRESHED")
+        for bank in range(rank * per_rank, (rank + 1) * per_rank):
+            if refresh and abs(whole + singly[bank] - end / device.tREFI) > 2:
+                found.add("tREFI")
+    for bus in range(-(-ranks // device.ranks)):
+        found |= _data_bus_faults([c for c in commands if c.rank // device.ranks == bus], device)
+    return found | _row_faults(commands) | _command_bus_faults(commands, device)
+
+
+def _command_bus_faults(commands, d):
+    """A command is logged in its last cycle. One for many banks is logged for several."""
+    lengths = {"ACT": d.activate_cycles, "RD": d.access_cycles, "WR": d.access_cycles}
+    free = {"AUTO", "REFRESHED", *["PRE"] * d.row_bus}
+    broad = {(c.cycle, c.name) for c in commands if c.name in ("PREA", "REF", "REFB")}
+    single = [(c.cycle, c.name) for c in commands if c.name not in {"PREA", "REF", "REFB", *free}]
+    slots = [
+        (cycle - early, d.row_bus and name in ("RD", "WR"))
+        for cycle, name in [*broad, *single]
+        for early in range(lengths.get(name, 1))
+    ]
+    found = {"command bus"} if len(set(slots)) < len(slots) else set()
+    halves = [command for command in commands if command.name in ("ACT", "ACT2")] if d.tAAD else []
+    for first, second in itertools.zip_longest(halves[::2], halves[1::2]):
+        paired = second and (first.name, second.name, first.bank) == ("ACT", "ACT2", second.bank)
+        if not paired or second.cycle > first.cycle + d.tAAD:
+            found.add("tAAD")
+    return found
 
 
 def _row_faults(commands):
@@ -81,6 +131,10 @@ def _row_faults(commands):
             open_rows[place] = command.row
         elif command.name == "REF":
             legal = all(rank != command.rank for rank, _ in open_rows)
+        elif command.name in ("REFB", "REFRESHED"):
+            legal = place not in open_rows
+        elif command.name == "ACT2":
+            legal = place in open_rows
         elif command.name in ("RD", "WR"):
             legal = open_rows.get(place) == command.row
         else:
@@ -93,9 +147,14 @@ def _row_faults(commands):
 def _data_bus_faults(commands, d):
     delay = {"RD": d.CL, "WR": d.CWL}
     bursts = sorted((c.cycle + delay[c.name], c.name, c.rank) for c in commands if c.name in delay)
-    found = set()
+    reads = [command for command in commands if command.name == "RD"]
+    found = {
+        "tCCDR"
+        for a, b in itertools.pairwise(reads)
+        if a.rank == b.rank and (a.group - b.group) % d.stack_ids and b.cycle - a.cycle < d.tCCDR
+    }
     for (start, name, rank), (after, later, other) in itertools.pairwise(bursts):
-        idle = after - start - d.BL // 2
+        idle = after - start - d.BL // d.transfers
         if idle < 0:
             found.add("data bus")
         elif (name, later) == ("RD", "WR") and idle < d.turnaround:

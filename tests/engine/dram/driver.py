@@ -14,16 +14,23 @@ READ, WRITE = False, True
 
 
 class Memory:
-    """Requests are (cycle, write, address), and each one's token is its position."""
+    """Requests are (cycle, write, address). A position is a token, and indexes `cores`."""
 
-    def __init__(self, requests=(), line=64, **settings):
+    def __init__(self, requests=(), line=64, cores=(), **settings):
         self.settings = DramSettings(**settings)
-        self.dram = build_dram(self.settings, line, len(requests) + 8)
+        self.dram = build_dram(self.settings, line, len(requests) + 8, max(cores, default=0) + 1)
         self.requests, self.ends = list(requests), {}
         for channel in self.dram.channels:
-            channel.scheduler.devices.log = np.zeros((16 * len(requests) + 512, 4), np.int64)
+            channel.scheduler.devices.log = np.zeros((32 * len(requests) + 4096, 4), np.int64)
         for token, (cycle, write, address) in enumerate(requests):
-            submit(self.dram, address, write, cycle * self.dram.period, token)
+            submit(
+                self.dram,
+                address,
+                write,
+                cycle * self.dram.period,
+                token,
+                cores[token] if cores else 0,
+            )
 
     def run(self, horizon=NEVER - 1):
         while (answer := run_until(self.dram, horizon))[0] >= 0:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 
 import pytest
 
@@ -62,9 +63,9 @@ def test_a_lone_write_waits_for_a_flush_and_then_draining_is_normal():
     memory = ddr3(together(0, write=WRITE)).run()
     assert (memory.counts()["writes"], memory.dram.next_event) == (0, NEVER)
     assert memory.finish().counts()["writes"] == 1
-    submit(memory.dram, 64, WRITE, 0, 0)
+    submit(memory.dram, 64, WRITE, 0, 0, 0)
     assert memory.run().counts()["writes"] == 1
-    submit(memory.dram, 128, WRITE, 10**9, 0)
+    submit(memory.dram, 128, WRITE, 10**9, 0, 0)
     flush_writes(memory.dram)
     assert memory.run().counts()["writes"] == 3
 
@@ -109,7 +110,7 @@ def test_a_full_read_queue_pushes_back():
 def test_arrivals_are_admitted_by_time_and_the_past_is_now():
     memory = ddr3([(400, READ, 0), (0, READ, 64), (200, READ, 128)]).run()
     assert memory.latencies == [16, 27, 16]
-    submit(memory.dram, 192, READ, 0, 3)
+    submit(memory.dram, 192, READ, 0, 3, 0)
     assert memory.run().ends[3] == memory.ends[0] + 4
 
 
@@ -189,7 +190,8 @@ def test_energy_by_hand():
     for name, charge in expected.items():
         assert stats[f"dram.joules.{name}"] * 1e12 == pytest.approx(charge * 2 * 4)
     assert stats["dram.bytes_per_second"] == pytest.approx(128 / 4e-6)
-    assert set(stats) == {statistic.name for statistic in STATISTICS}
+    of_policies = re.compile(r"dram\.(scheduler\.|mitigation\.|victim_refreshes|most_activations)")
+    assert set(stats) == {name for name, _ in STATISTICS if not of_policies.match(name)}
 
 
 def test_ddr_800_has_the_papers_bank_busy_time():
@@ -220,6 +222,6 @@ def test_limits_of_the_engine_are_enforced():
     with pytest.raises(InputError, match="row_size"):
         build_dram(DramSettings(), 2**14, 1)
     dram = build_dram(DramSettings(), 64, 1)
-    submit(dram, 0, READ, 0, 0)
+    submit(dram, 0, READ, 0, 0, 0)
     with pytest.raises(OverflowError):
-        submit(dram, 0, READ, 0, 1)
+        submit(dram, 0, READ, 0, 1, 0)

@@ -59,6 +59,20 @@ CONTROLLERS = st.fixed_dictionaries({
     "line": st.sampled_from([32, 64, 256]),
     "tREFI": st.just(1000),
 })  # fmt: skip
+NEWER_CONTROLLERS = st.fixed_dictionaries({
+    "device": st.sampled_from(["ddr5-4800", "lpddr5-6400", "hbm3-6400"]),
+    "queues": st.sampled_from(["unified", "per-bank"]),
+    "page_policy": st.sampled_from(["open", "closed"]),
+    "scheduler": st.sampled_from(["fr-fcfs", "fcfs", "bliss"]),
+    "mitigation": st.sampled_from([None, {"name": "para", "probability": 0.5}]),
+    "channels": st.integers(1, 3),
+    "read_queue": st.integers(1, 6),
+    "write_buffer": st.integers(1, 6),
+    "line": st.sampled_from([32, 64, 256]),
+    "rows": st.just(256),
+}).flatmap(
+    lambda keys: st.sampled_from([keys | {"tREFI": 1500}, keys | {"refresh_mode": "per-bank"}])
+)  # fmt: skip
 ADDRESSES = st.builds(
     lambda row, bank, column: row << 20 | bank << 13 | column << 8,
     st.integers(-1, 1),
@@ -69,8 +83,8 @@ CYCLES = st.one_of(st.integers(0, 30), st.integers(950, 1050), st.integers(0, 19
 REQUESTS = st.lists(st.tuples(CYCLES, st.booleans(), ADDRESSES), min_size=8, max_size=80)
 
 
-@settings(max_examples=150)
-@given(CONTROLLERS, REQUESTS, st.lists(st.integers(0, 2500), max_size=8))
+@settings(max_examples=250)
+@given(CONTROLLERS | NEWER_CONTROLLERS, REQUESTS, st.lists(st.integers(0, 2500), max_size=8))
 def test_every_run_ends_legally_however_it_is_paused(controller, requests, pauses):
     whole, paused = Memory(requests, **controller).finish(), Memory(requests, **controller)
     for cycle in sorted(pauses):
@@ -82,5 +96,5 @@ def test_every_run_ends_legally_however_it_is_paused(controller, requests, pause
     assert sorted(whole.ends) == reads
     assert min(whole.latencies, default=1) >= 1
     assert whole.counts()["writes"] == len(requests) - len(reads)
-    for channel in range(controller["channels"]):
+    for channel in range(len(whole.dram.channels)):
         assert violations(whole.commands(channel), whole.settings.part, refresh=False) == set()

@@ -1,0 +1,40 @@
+"""The running DRAM policies, as Python sees them."""
+
+from collections.abc import Iterator
+
+from simulator.compiler.hooks import Hook
+from simulator.engine.dram.arbiter import Arbiter
+from simulator.engine.dram.requests import NO_REQUEST
+from simulator.engine.dram.system import Dram
+from simulator.errors import PolicyError
+from simulator.machine.dram import DramSettings
+
+
+def arbiters(dram: Dram) -> list[Arbiter]:
+    return [channel.arbiter for channel in dram.channels if channel.has_arbiter]
+
+
+def hooks(dram: Dram) -> Iterator[tuple[str, Hook]]:
+    """Each controller's, with the key of `[dram]` that chose it."""
+    for arbiter in arbiters(dram):
+        if arbiter.has_policy:
+            yield "scheduler", arbiter.policy
+        if arbiter.has_guard:
+            yield "mitigation", arbiter.guard.hook
+
+
+def blame_policy(dram: Dram, settings: DramSettings, error: Exception) -> None:
+    """If a DRAM policy caused an error from the engine, raise one that names it."""
+    for key, hook in hooks(dram):
+        if hook.failed:
+            cause = f"{type(error).__name__}: {error}"
+            raise PolicyError(f"dram.{key} = {getattr(settings, key)} failed: {cause}") from error
+    for arbiter in arbiters(dram):
+        if arbiter.starved != NO_REQUEST:
+            request = dram.pool.requests[arbiter.starved]
+            raise PolicyError(
+                f"dram.scheduler = {settings.scheduler} starved core {request.core}'s "
+                f"{'write' if request.write else 'read'} of {request.line << dram.line_shift:#x}, "
+                f"which arrived in DRAM cycle {request.arrival:,}: it has waited more than "
+                f"dram.starvation_limit = {settings.starvation_limit:,} cycles"
+            ) from None
