@@ -1,6 +1,7 @@
 """The contracts for policies and sources, and look-up by name."""
 
 from simulator.plugins.branches import Branch, BranchPredictor
+from simulator.plugins.dram import Activation, Mitigation, Scheduler, WaitingRequest
 from simulator.plugins.governor import (
     Activity,
     DomainState,
@@ -83,6 +84,7 @@ __all__ = [
     "WRITE",
     "WRITEBACK",
     "Access",
+    "Activation",
     "Activity",
     "Block",
     "Branch",
@@ -103,6 +105,7 @@ __all__ = [
     "Kind",
     "Lookup",
     "MarkedLoad",
+    "Mitigation",
     "Operation",
     "Oracle",
     "Period",
@@ -112,6 +115,7 @@ __all__ = [
     "Prefetcher",
     "Record",
     "Replacement",
+    "Scheduler",
     "Settings",
     "Skipping",
     "Source",
@@ -119,6 +123,7 @@ __all__ = [
     "Traits",
     "Turns",
     "Variable",
+    "WaitingRequest",
     "counter",
     "has_address",
     "is_access",
