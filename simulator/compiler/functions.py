@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, compiler, registry
+from numba.core import cgutils, compiler, registry, typed_passes, untyped_passes
 from numba.core.typing import signature as signature_of
 from numba.extending import intrinsic
 
@@ -39,6 +39,17 @@ def declared_type(hint: Any) -> types.Type | None:
         members = [declared_type(member) for member in typing.get_type_hints(hint).values()]
         return types.BaseTuple.from_types(members, hint)
     return SCALAR_TYPES.get(hint)
+
+
+class _HelperCompiler(compiler.CompilerBase):
+    """Helpers have no closures or array expressions, and the search for those is slow."""
+
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        needless = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
+        manager.passes = [each for each in manager.passes if each[0] not in needless]
+        manager.finalize()
+        return [manager]
 
 
 class _Compiled:
@@ -111,7 +122,7 @@ class _Compiled:
         target = registry.cpu_target
         body = compiler.compile_extra(
             target.typing_context, target.target_context, self.function,
-            signature.args, signature.return_type, flags, {}, library,
+            signature.args, signature.return_type, flags, {}, library, _HelperCompiler,
         )  # fmt: skip
 
         # numba names the body only after compiling it, so callers go through a known name.

@@ -104,6 +104,7 @@ class Scheduler(Struct):
     issued: Vector[np.int64]  # by entry: the cycle in which it executes, or UNKNOWN
     oldest: int = 0  # all before this entry have executed
     room: int = 0  # at least so many places are free
+    counted: int = 0  # the last cycle whose instructions have given their places to `room`
 
 
 class Renamer(Struct):
@@ -202,14 +203,23 @@ def follow_issue(pipeline: Pipeline, edge: int, index: int) -> None:
 
 
 @inlined
+def _place(calendar: int, cycle: int) -> int:
+    return calendar * CALENDAR_CYCLES + (cycle & (CALENDAR_CYCLES - 1))
+
+
+@inlined
+def booked_in(scheduler: Scheduler, calendar: int, cycle: int) -> int:
+    booked = scheduler.calendars[_place(calendar, cycle)] - (cycle << COUNT_BITS)
+    return booked if 0 <= booked < 1 << COUNT_BITS else 0
+
+
+@inlined
 def take_slot(scheduler: Scheduler, calendar: int, width: int, cycle: int) -> int:
     """Book the first cycle, from this one on, in which fewer than `width` have begun."""
     while width:
-        place = calendar * CALENDAR_CYCLES + (cycle & (CALENDAR_CYCLES - 1))
-        booked = scheduler.calendars[place] - (cycle << COUNT_BITS)
-        booked = booked if 0 <= booked < 1 << COUNT_BITS else 0
+        booked = booked_in(scheduler, calendar, cycle)
         if likely(booked < width):
-            scheduler.calendars[place] = (cycle << COUNT_BITS) + booked + 1
+            scheduler.calendars[_place(calendar, cycle)] = (cycle << COUNT_BITS) + booked + 1
             break
         cycle += 1
     return cycle

@@ -21,8 +21,10 @@ from simulator.engine.core.pipeline.blame import blame
 from simulator.engine.core.pipeline.issue import handle_event, store_number
 from simulator.engine.core.pipeline.rename import close_entry
 from simulator.engine.core.pipeline.state import (
+    ALL_UNITS,
     UNKNOWN,
     Pipeline,
+    booked_in,
     cause_of,
     cycle_of,
     next_event,
@@ -31,6 +33,7 @@ from simulator.engine.core.pipeline.state import (
 from simulator.engine.core.state import EXECUTING, STORING, Core, now, record_size
 from simulator.plugins.replacement import READ
 
+RECENT_CYCLES = 4
 AGAIN = -1  # an event has been taken, so what was unknown may now be known
 
 
@@ -181,7 +184,14 @@ def wait_for_scheduler(chip: Chip, core: Core) -> int:
     """Until fewer entries than it holds have yet to execute."""
     scheduler = core.pipeline.scheduler
     while True:
-        waiting, first = _count_waiting(core.pipeline, core.cycle - (core.free_slots > 0))
+        cycle = core.cycle - (core.free_slots > 0)
+        # What has just executed often makes room, and is quicker to count than all that has not.
+        for each in range(max(scheduler.counted, cycle - RECENT_CYCLES), cycle):
+            scheduler.room += booked_in(scheduler, ALL_UNITS, each + 1)
+        scheduler.counted = cycle
+        if scheduler.room > 0:
+            return PROCEED
+        waiting, first = _count_waiting(core.pipeline, cycle)
         scheduler.room = scheduler.size - waiting
         if scheduler.room > 0:
             return PROCEED
