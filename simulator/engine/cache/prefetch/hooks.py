@@ -135,7 +135,10 @@ def note_fill(
 ) -> None:
     """A miss, whose look-up ended at the request's time, has put its line in a victim's slot."""
     core, unused = chip.cores[cache.core], cache.lines[slot, PREFETCHER] * (victim[0] != NONE)
-    if unused:
+    own = unused == 1 + cache.level
+    if cache.prefetches:
+        cache.prefetch_queue.useless += own  # with no test, as the host cannot foresee it
+    if unlikely((unused != 0) & (not own)):
         core.caches[unused - 1].prefetch_queue.useless += 1
     is_heard = cache.watched != 0 or (cache.prefetches and cache.prefetch_queue.unit.follows_lines)
     if unlikely(is_heard) and victim[0] != NONE:
