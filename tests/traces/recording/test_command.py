@@ -128,4 +128,5 @@ def test_a_pointer_chase_takes_the_time_of_its_misses(build):
         for count in (hops, 2 * hops)
     )
     assert long["memory.reads"] - short["memory.reads"] == pytest.approx(hops, rel=0.02)
-    assert latency <= (long["cycles"] - short["cycles"]) / hops <= 1.15 * latency
+    # The two runs' starts differ by a few cycles, either way, as their arguments differ in length.
+    assert (long["cycles"] - short["cycles"]) / hops == pytest.approx(latency, rel=0.005)
