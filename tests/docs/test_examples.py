@@ -66,8 +66,11 @@ def test_false_sharing_in_c_is_found_and_cured(example, tmp_path):
     assert (found.worst["variable"], found.worst["sharing"]) == ("tallies", "false")
     assert found.worst["cores"] == [0, 1, 2, 3]
     code = (EXAMPLES / "vowels.c").read_text().splitlines()
+    # Threads are numbered as they first run, so only the first is sure of its tally.
+    tally_of = {use.core: int(use.bytes.split("-")[0]) // 16 for use in found.uses.itertuples()}
+    assert tally_of[0] == 0 and sorted(tally_of.values()) == [0, 1, 2, 3]
     for use in found.uses.itertuples():  # a tally has 16 bytes, and its vowels come first
-        start = 16 * use.core + 8 * ("].others++" in code[use.line - 1])
+        start = 16 * tally_of[use.core] + 8 * ("].others++" in code[use.line - 1])
         assert "++" in code[use.line - 1] and use.bytes == f"{start}-{start + 7}"
     assert len(found.uses) == 8 and found.misses[0] > 40_000 and found.misses[1] < 100
     assert found.speedup > 1.5
